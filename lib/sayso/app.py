@@ -21,8 +21,8 @@ from sayso.threads.notices import Courier, Notice
 from sayso.threads.turn_log import turn_log
 from sayso.tracing import Tracer
 from sayso.web.application import App
-from sayso.web.auth import Authenticate, SignIn
-from sayso.web.keys import KeyRing
+from sayso.web.auth.keys import KeyRing
+from sayso.web.auth.sign_in import Authenticate, SignIn
 
 Part = TypeVar("Part")
 
@@ -91,7 +91,7 @@ def _sign_in(settings: Settings, authenticate: Authenticate | None) -> SignIn:
         return SignIn(others=[authenticate])
     keys = KeyRing(listed) if (listed := text("SAYSO_KEYS")) else None
     if _any_set("SAYSO_JWT_"):
-        from sayso.web.jwt import JwtSignIn
+        from sayso.web.auth.jwt import JwtSignIn
 
         return SignIn(keys=keys, others=[JwtSignIn()])
     if keys:

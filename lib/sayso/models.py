@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
+from sayso.conversation.draft import Draft
 from sayso.data import Data
-from sayso.draft import Draft
 from sayso.messages import Message
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from sayso.conversation.draft import Draft
 from sayso.data import plain
-from sayso.draft import Draft
 from sayso.events import Emittable
 from sayso.ids import new_id
 from sayso.messages import Usage

@@ -8,7 +8,7 @@ import httpcore
 from pydantic_core import to_json
 
 from sayso.errors import ConfigError, MissingSettingError, UnavailableError
-from sayso.providers.connections import NETWORK_ERRORS, pool_for
+from sayso.net.connections import NETWORK_ERRORS, pool_for
 from sayso.settings import address, text
 from sayso.threads.notices import Notice
 

@@ -18,7 +18,7 @@ import httpx2
 import openai
 from botocore.awsrequest import AWSResponse
 
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from tests.providers.wire import DECODERS, WRITERS, Step
 
 ASKED = {"model": "m", "stream": True}

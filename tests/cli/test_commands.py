@@ -5,7 +5,7 @@ import pytest
 
 from sayso.stores import open_store
 from sayso.stores.base import EMPTY
-from sayso.web.keys import KeyRing
+from sayso.web.auth.keys import KeyRing
 from tests.support.needs import ROOT
 from tests.support.stores import fresh_store
 

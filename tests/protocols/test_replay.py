@@ -6,11 +6,11 @@ from itertools import groupby
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso import changes
-from sayso.draft import Draft
+from sayso.conversation import changes
+from sayso.conversation.draft import Draft
+from sayso.conversation.replay import Replay
 from sayso.messages import DataPart, Hook, SourcePart, ToolResult
 from sayso.protocols.vercel import VercelProtocolHandler, from_chat_messages, parse_request
-from sayso.replay import Replay
 
 # Few words, so that one step often begins as another does.
 words = st.tuples(st.sampled_from(["text", "reasoning"]), st.sampled_from(["a", "b", "ab", "é"]))

@@ -11,7 +11,7 @@ import time
 from botocore.eventstream import EventStreamBuffer
 
 import tests.conftest  # noqa: F401 (dummy keys and a region, when run as a script)
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.errors import ModelError
 from sayso.messages import ToolResult, user_message
 from sayso.models import ModelRequest

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.errors import ModelError
 from sayso.providers.decoding import SseSplitter
 from tests.providers import fuzz

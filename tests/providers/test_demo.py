@@ -1,7 +1,7 @@
 import pytest
 
 import sayso as ai
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.messages import ToolResult, user_message
 from sayso.models import ModelRequest, ToolSpec
 from sayso.providers import demo, get_model

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.errors import ModelError
 from sayso.messages import ToolResult, user_message
 from sayso.models import ModelRequest

@@ -5,7 +5,7 @@ from typing import Any
 import pytest
 from pydantic import BaseModel, Field
 
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.errors import AttachmentRejectedError, ModelError
 from sayso.messages import (
     DataPart,

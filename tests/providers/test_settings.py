@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.errors import ConfigError, MissingSettingError, ModelError
 from sayso.invocation import Invocation
 from sayso.messages import user_message

@@ -15,12 +15,13 @@ from email.utils import formatdate
 
 import pytest
 
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.errors import AttachmentRejectedError, ContextOverflowError, ModelError
 from sayso.invocation import Invocation
 from sayso.messages import FilePart, user_message
 from sayso.models import ModelRequest
-from sayso.providers import connections, transport
+from sayso.net import connections
+from sayso.providers import transport
 from tests.providers.wire import MODELS, WRITERS, Step, event, frame
 from tests.support import needs
 from tests.support.model_server import (

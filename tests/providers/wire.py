@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from zlib import crc32
 
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.providers.anthropic import AnthropicDecoder
 from sayso.providers.bedrock_decoder import BedrockDecoder
 from sayso.providers.chat_decoder import ChatDecoder

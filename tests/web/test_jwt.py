@@ -7,7 +7,7 @@ import pytest
 
 import sayso as ai
 from sayso.errors import ConfigError
-from sayso.web import jwt as sign_in
+from sayso.web.auth import jwt as sign_in
 from tests.support.chat import Chat, client, make_app
 from tests.support.docs import blocks
 from tests.support.issuer import Issuer, private_key
@@ -275,6 +275,6 @@ def test_an_unsafe_setting_fails_at_start_up(start, setting):
 
 @pytest.mark.parametrize("package", ["jwt", "cryptography"])
 def test_a_missing_extra_is_named(start, monkeypatch, package):
-    monkeypatch.delitem(sys.modules, "sayso.web.jwt")
+    monkeypatch.delitem(sys.modules, "sayso.web.auth.jwt")
     monkeypatch.setitem(sys.modules, package, None)
     assert "sayso[jwt]" in start().missing[0]

@@ -12,7 +12,8 @@ from starlette.routing import Mount
 import sayso as ai
 from sayso import settings
 from sayso.testing import ScriptedModel
-from sayso.web import cookies, page
+from sayso.web import page
+from sayso.web.auth import cookies
 from tests.support.chat import Chat, client, make_app
 
 SECRET = "0123456789abcdef01234567"

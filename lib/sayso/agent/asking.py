@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from sayso.agent.ledger import Halt, Ledger
 from sayso.agent.setup import Setup
-from sayso.changes import HookSettled, PartAdded
+from sayso.conversation.changes import HookSettled, PartAdded
 from sayso.data import check_schema, invalid
 from sayso.errors import HookError, SaysoError
 from sayso.hooks import Answers, Question

@@ -11,7 +11,7 @@ from sayso.agent.asking import Questions, inside_tool
 from sayso.agent.emitting import MAX_EMITS_PER_CALL, part_of
 from sayso.agent.ledger import CallEntry
 from sayso.agent.setup import Setup
-from sayso.changes import PartAdded, ValueKept, unknown_outcome
+from sayso.conversation.changes import PartAdded, ValueKept, unknown_outcome
 from sayso.data import plain, well_formed
 from sayso.errors import HookError, OutcomeUnknownError, ToolError, UnexpectedError, logger
 from sayso.events import Emittable

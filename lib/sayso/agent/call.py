@@ -8,7 +8,14 @@ from sayso.agent.asking import Asking
 from sayso.agent.attempt import Attempt, failure
 from sayso.agent.ledger import CallEntry, Halt, Ledger
 from sayso.agent.setup import Setup
-from sayso.changes import CallHeld, CallStarted, cut_short, denial, ending, unknown_outcome
+from sayso.conversation.changes import (
+    CallHeld,
+    CallStarted,
+    cut_short,
+    denial,
+    ending,
+    unknown_outcome,
+)
 from sayso.data import plain
 from sayso.errors import InvalidInputError, ToolError, UnexpectedError
 from sayso.ids import now

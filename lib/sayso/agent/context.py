@@ -9,8 +9,8 @@ from sayso.agent.call import Call, Workbench
 from sayso.agent.emitting import part_of
 from sayso.agent.ledger import Halt
 from sayso.agent.runner import ToolRunner
-from sayso.changes import MessageAdded, PartAdded, locate
-from sayso.draft import Draft
+from sayso.conversation.changes import MessageAdded, PartAdded, locate
+from sayso.conversation.draft import Draft
 from sayso.errors import (
     ConfigError,
     LimitError,

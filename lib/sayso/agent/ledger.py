@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from sayso.changes import Change, locate
-from sayso.draft import Draft
+from sayso.conversation.changes import Change, locate
+from sayso.conversation.draft import Draft
 from sayso.messages import Hook, Message, ToolCallPart, last_reply, open_calls, pending_hooks
 
 Checkpoint = Callable[[list[Message]], Awaitable[object]]

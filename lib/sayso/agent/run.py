@@ -12,7 +12,8 @@ from sayso.agent.call import Workbench
 from sayso.agent.context import Context
 from sayso.agent.ledger import Halt, Ledger, Outcome
 from sayso.agent.setup import Setup
-from sayso.changes import closing
+from sayso.conversation.changes import closing
+from sayso.conversation.replay import Replay
 from sayso.data import invalid
 from sayso.errors import ConfigError, ModelError, UnexpectedError
 from sayso.events import Event, HookEvent, MessageEndEvent, MessageStartEvent, StreamEndEvent
@@ -28,7 +29,6 @@ from sayso.messages import (
     pending_hooks,
     total_usage,
 )
-from sayso.replay import Replay
 
 if TYPE_CHECKING:
     from sayso.agent.agent import Agent

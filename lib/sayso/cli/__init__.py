@@ -67,7 +67,7 @@ def _dev(options: argparse.Namespace) -> None:
 
 
 def _key(options: argparse.Namespace) -> None:
-    from sayso.web.keys import new_key
+    from sayso.web.auth.keys import new_key
 
     roles = [role.strip() for given in options.role or ["user"] for role in given.split("+")]
     print(new_key(options.name.strip(), roles))

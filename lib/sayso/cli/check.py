@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from contextlib import aclosing
 
 from sayso.cli.project import load_app, read_dotenv
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.errors import ConfigError, MissingSettingError, SaysoError, StoreError, logger
 from sayso.ids import new_id
 from sayso.messages import user_message

@@ -2,8 +2,8 @@
 
 import json
 
+from sayso.conversation.draft import Block, Draft
 from sayso.data import present
-from sayso.draft import Block, Draft
 from sayso.messages import Message, ReasoningPart, ToolCallPart, Usage
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers import claude

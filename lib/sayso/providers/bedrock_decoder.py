@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from botocore.eventstream import EventStreamBuffer, EventStreamHeaderParser, ParserError
 
-from sayso.draft import Block, Draft
+from sayso.conversation.draft import Block, Draft
 from sayso.messages import Usage
 from sayso.providers.decoding import Decoder, parse_json
 from sayso.providers.failures import Rejection, malformed

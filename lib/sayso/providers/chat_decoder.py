@@ -2,7 +2,7 @@
 
 import json
 
-from sayso.draft import Block, Draft
+from sayso.conversation.draft import Block, Draft
 from sayso.messages import Usage
 from sayso.providers.decoding import SseDecoder
 from sayso.providers.failures import Rejection, refusal

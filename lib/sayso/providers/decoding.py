@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from sayso.draft import Draft, cut
+from sayso.conversation.draft import Draft, cut
 from sayso.messages import FinishReason
 from sayso.providers.failures import Rejection, botched, malformed, refusal
 

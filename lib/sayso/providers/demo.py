@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.messages import Message, ToolCallPart, Usage
 from sayso.models import Model, ModelRequest
 

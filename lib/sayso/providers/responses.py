@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pydantic_core import to_json
 
+from sayso.conversation.draft import Block, Draft
 from sayso.data import present
-from sayso.draft import Block, Draft
 from sayso.messages import Message, TextPart, Usage
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers.decoding import SseDecoder

@@ -14,10 +14,10 @@ import httpcore
 from pydantic_core import to_json
 
 from sayso import invocation
-from sayso.draft import Draft, cut
+from sayso.conversation.draft import Draft, cut
 from sayso.errors import ModelError
 from sayso.models import Model, ModelRequest, ModelSettings
-from sayso.providers.connections import NETWORK_ERRORS, Connection, pool_for
+from sayso.net.connections import NETWORK_ERRORS, Connection, pool_for
 from sayso.providers.decoding import Decoder
 from sayso.providers.failures import Rejection, endless
 from sayso.providers.history import Json, has_files, merged, without_reasoning

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sayso.conversation.submissions import Continuation, Decision, Prompt
 from sayso.errors import (
     ConflictError,
     ForbiddenError,
@@ -14,7 +15,6 @@ from sayso.errors import (
 from sayso.ids import now
 from sayso.messages import Hook
 from sayso.principal import Principal
-from sayso.submissions import Continuation, Decision, Prompt
 from sayso.threads import prompting, voting
 from sayso.threads.engine import Engine
 from sayso.threads.journal import Journal, Plan, in_order

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pydantic_core import to_json
 
-from sayso.changes import Change, HookSettled, MessageAdded, closing
+from sayso.conversation.changes import Change, HookSettled, MessageAdded, closing
+from sayso.conversation.submissions import Prompt
 from sayso.errors import ConflictError, NotFoundError
 from sayso.ids import new_id
 from sayso.messages import Message, TextPart
-from sayso.submissions import Prompt
 from sayso.threads.records import Caller, Cut, Opened, Prompted, Record, Released, StopAsked
 from sayso.threads.state import Thread
 from sayso.threads.views import call_view, started_gated_calls

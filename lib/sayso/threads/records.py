@@ -4,7 +4,7 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import Field, ValidationError
 
-from sayso.changes import Change
+from sayso.conversation.changes import Change
 from sayso.data import Data
 from sayso.errors import NewerFormatError, UnreadableThreadError
 from sayso.messages import Message, ToolResult

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from sayso import invocation
+from sayso.conversation.submissions import Decision, Prompt, Submission
 from sayso.data import plain
 from sayso.errors import (
     BadRequestError,
@@ -19,7 +20,6 @@ from sayso.invocation import Invocation
 from sayso.messages import Hook, Message, ToolResult, user_message
 from sayso.principal import Principal
 from sayso.stores.base import Store
-from sayso.submissions import Decision, Prompt, Submission
 from sayso.threads import audit, listings, prompting, views, voting
 from sayso.threads.deleting import delete
 from sayso.threads.driving import Driver

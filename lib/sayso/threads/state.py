@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, Literal, NamedTuple, Self
 
-from sayso import changes
+from sayso.conversation import changes
 from sayso.data import present
 from sayso.messages import Hook, Message, last_reply, pending_hooks
 from sayso.principal import Principal

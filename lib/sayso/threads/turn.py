@@ -14,8 +14,8 @@ from sayso.agent.asking import inside_tool
 from sayso.agent.budget import Budget, step_too_long
 from sayso.agent.ledger import Outcome
 from sayso.agent.setup import Setup
-from sayso.changes import Change, is_progress
-from sayso.draft import Draft
+from sayso.conversation.changes import Change, is_progress
+from sayso.conversation.draft import Draft
 from sayso.errors import SaysoError, StoreError, UnexpectedError, logger
 from sayso.hooks import resolve_hook
 from sayso.ids import now

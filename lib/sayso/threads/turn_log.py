@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from sayso.changes import Change
+from sayso.conversation.changes import Change
 from sayso.errors import SaysoError
 from sayso.messages import total_usage
 from sayso.threads.engine import Engine

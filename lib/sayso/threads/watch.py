@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 
 from sayso import events, invocation
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
+from sayso.conversation.replay import KnownStep, Replay
 from sayso.errors import SaysoError, StoreError
 from sayso.events import Event
 from sayso.ids import now
 from sayso.messages import Message, finish_reason, total_usage
-from sayso.replay import KnownStep, Replay
 from sayso.threads import views
 from sayso.threads.journal import Journal
 from sayso.threads.pace import Pace

@@ -24,10 +24,11 @@ from sayso.errors import (
 )
 from sayso.invocation import Invocation
 from sayso.threads import Threads
-from sayso.web import approvals, chat, markdown, openai, page, session
-from sayso.web.auth import SignIn, bearer
+from sayso.web import approvals, chat, markdown, openai, page
+from sayso.web.auth import session
+from sayso.web.auth.forgery import refuse_if_forged
+from sayso.web.auth.sign_in import SignIn, bearer
 from sayso.web.bodies import answer, refusal, status_of
-from sayso.web.forgery import refuse_if_forged
 from sayso.web.site import signed_in
 
 #: Health is public, so it asks the store no more often than this.

@@ -9,7 +9,7 @@ from sayso.errors import BadRequestError
 from sayso.principal import Principal
 from sayso.threads import Threads
 from sayso.threads.views import ResultLink
-from sayso.web.auth import SignIn
+from sayso.web.auth.sign_in import SignIn
 
 
 class Site(Protocol):

@@ -1,8 +1,8 @@
 """What people and the scheduler do, each through any instance, with whatever they last saw."""
 
 import sayso as ai
+from sayso.conversation.submissions import Continuation, Decision, Prompt
 from sayso.errors import NotFoundError
-from sayso.submissions import Continuation, Decision, Prompt
 from tests.threads.simulation.instance import here
 
 ANN = ai.Principal("ann", ["user", "finance"])

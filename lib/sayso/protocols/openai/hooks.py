@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from sayso.conversation.submissions import ClientResult, Decision
 from sayso.data import plain, present
 from sayso.errors import BadRequestError
 from sayso.ids import iso
 from sayso.messages import Hook, ToolResult
 from sayso.protocols import fields
-from sayso.submissions import ClientResult, Decision
 
 APPROVAL = "request_approval"
 QUESTION = "request_input"

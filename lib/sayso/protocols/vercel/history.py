@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sayso.conversation.replay import Replay
 from sayso.events import HookEvent
 from sayso.ids import iso
 from sayso.messages import Hook, Message, finish_reason, total_usage
 from sayso.protocols.handler import Wire
 from sayso.protocols.vercel.handler import VercelProtocolHandler
-from sayso.replay import Replay
 
 UIMessage = dict[str, Any]
 

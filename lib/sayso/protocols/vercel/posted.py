@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from sayso.conversation.replay import KnownCall, KnownStep, Stage
+from sayso.conversation.submissions import ClientResult, Continuation, Decision, Prompt, Submission
 from sayso.data import MAX_DEPTH, plain
 from sayso.errors import BadRequestError
 from sayso.ids import new_id
@@ -11,8 +13,6 @@ from sayso.messages import DataPart, Message, Part, TextPart, ToolResult
 from sayso.protocols import fields
 from sayso.protocols.attachments import attachment
 from sayso.protocols.vercel.handler import CUT_OFF
-from sayso.replay import KnownCall, KnownStep, Stage
-from sayso.submissions import ClientResult, Continuation, Decision, Prompt, Submission
 
 MAX_PARTS = 20_000
 

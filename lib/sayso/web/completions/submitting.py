@@ -8,12 +8,12 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
+from sayso.conversation.submissions import ClientResult, Continuation, Decision, Prompt
 from sayso.errors import ConflictError, ForbiddenError, NotFoundError
 from sayso.ids import now
 from sayso.messages import Hook, Message
 from sayso.principal import Principal
 from sayso.protocols.openai import CompletionRequest, answer_to
-from sayso.submissions import ClientResult, Continuation, Decision, Prompt
 from sayso.threads import Threads, voting
 from sayso.threads.keys import split_approval_id
 from sayso.threads.state import Thread

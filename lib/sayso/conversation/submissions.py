@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from sayso.conversation.replay import KnownStep
 from sayso.messages import Message, ToolResult
-from sayso.replay import KnownStep
 
 
 class Prompt(NamedTuple):

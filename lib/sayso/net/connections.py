@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 import httpcore
 
 from sayso.errors import ConfigError
-from sayso.providers.sockets import AsyncioBackend
+from sayso.net.sockets import AsyncioBackend
 
 #: Older connections are dropped unused: a router may have forgotten them, and then says nothing.
 IDLE_SECONDS = 30

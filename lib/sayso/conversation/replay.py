@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from sayso import events
-from sayso.draft import Draft
+from sayso.conversation.draft import Draft
 from sayso.events import Event
 from sayso.messages import Hook, Message, Part, ToolCallPart, input_of, open_calls, pending_hooks
 

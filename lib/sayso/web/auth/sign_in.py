@@ -7,9 +7,9 @@ from starlette.requests import Request
 from sayso.errors import ConfigError, UnauthenticatedError
 from sayso.principal import Principal
 from sayso.tools import awaited
-from sayso.web import cookies
-from sayso.web.forgery import refuse_if_forged
-from sayso.web.keys import KeyRing
+from sayso.web.auth import cookies
+from sayso.web.auth.forgery import refuse_if_forged
+from sayso.web.auth.keys import KeyRing
 
 Authenticate = Callable[[Request], Principal | Awaitable[Principal | None] | None]
 

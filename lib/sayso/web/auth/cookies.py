@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso.principal import EVERY_ROLE, Principal
-from sayso.web.keys import KeyRing
+from sayso.web.auth.keys import KeyRing
 
 SESSION_SECONDS = 12 * 3600
 

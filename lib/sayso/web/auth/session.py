@@ -9,9 +9,9 @@ from starlette.routing import Route
 
 from sayso.data import Data
 from sayso.errors import BadRequestError, UnauthenticatedError
-from sayso.web import cookies
+from sayso.web.auth import cookies
+from sayso.web.auth.forgery import refuse_if_forged
 from sayso.web.bodies import answer, read_model
-from sayso.web.forgery import refuse_if_forged
 from sayso.web.site import signed_in, site
 
 

@@ -21,7 +21,7 @@ from sayso.errors import (
 from sayso.principal import EVERY_ROLE, Principal
 from sayso.settings import address, text
 from sayso.tools import call_off_loop
-from sayso.web.auth import bearer
+from sayso.web.auth.sign_in import bearer
 
 try:
     import cryptography  # noqa: F401 - without it, PyJWT can read no public key

@@ -1,0 +1,1 @@
+"""Outgoing HTTP connections, shared by the providers and the webhook."""

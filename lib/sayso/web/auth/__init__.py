@@ -1,0 +1,1 @@
+"""Who a request is from: keys, cookies, JWTs, and the check against forged requests."""
