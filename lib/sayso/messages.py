@@ -165,18 +165,18 @@ def _indexed(places: Places, parts: Sequence[Part], start: int = 0) -> Places:
 
 
 class Usage(Data):
-    """Tokens. `input_tokens` includes the cached ones."""
+    """Tokens. The input includes those read from and written to a cache; the output, reasoning."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    # Few models report these two, so a zero is left out of `model_dump` and of what is stored.
+    cache_write_tokens: int = Field(default=0, exclude_if=lambda count: not count)
+    reasoning_tokens: int = Field(default=0, exclude_if=lambda count: not count)
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-            cached_tokens=self.cached_tokens + other.cached_tokens,
-        )
+        theirs = vars(other)
+        return Usage(**{name: count + theirs[name] for name, count in vars(self).items()})
 
 
 class Window(Data):

@@ -62,7 +62,9 @@ def test_a_stream_gives_its_expected_values_however_it_is_cut(name):
         assert (message.text, thought_of(message)) == (expected["text"], expected["reasoning"])
         calls = [{"id": c.provider_id, "name": c.name, "arguments": c.args} for c in message.calls]
         assert calls == expected["tool_calls"]
-        assert message.usage.model_dump(exclude={"cached_tokens"}) == expected["usage"]
+        assert (
+            message.usage.model_dump(include={"input_tokens", "output_tokens"}) == expected["usage"]
+        )
         usual = "tool-calls" if calls else "stop"
         assert message.finish_reason == ("length" if expected["finish"] == "length" else usual)
         shown = "".join(e.content for e in draft.events if hasattr(e, "content"))
