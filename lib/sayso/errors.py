@@ -56,13 +56,39 @@ class ModelError(SaysoError):
         super().__init__(message, code=code)
         self.retryable = retryable
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether the provider is at fault, not the request, so another model should be asked."""
+        return self.retryable or self.code in ("model_unreachable", "quota_spent")
+
 
 class ContextOverflowError(ModelError):
+    """The request holds more than the model, or its provider, takes at once."""
+
     code = "context_overflow"
 
 
+class ContentRefusedError(ModelError):
+    """The provider's filter refused something in the request, and would refuse it again."""
+
+    code = "refusal"
+
+
 class AttachmentRejectedError(ModelError):
+    """The model can't read a file in the request, and would refuse it again."""
+
     code = "attachment_rejected"
+
+    def __init__(self, message: str, *, url: str | None = None) -> None:
+        super().__init__(message)
+        #: The `FilePart.url` at fault, if that is known.
+        self.url = url
+
+
+class RequestRefusedError(ModelError):
+    """The provider refused the request for a reason that isn't recognised. A smaller may pass."""
+
+    code = "model_rejected"
 
 
 class LimitError(SaysoError):

@@ -40,6 +40,8 @@ class ModelRequest(NamedTuple):
     settings: ModelSettings | None = None
     #: The JSON schema that the final answer's text must fit.
     output_schema: dict[str, Any] | None = None
+    #: Whether another model can take the step. If so, an outage is raised with no retry.
+    has_fallback: bool = False
 
 
 class Model(ABC):
@@ -53,3 +55,6 @@ class Model(ABC):
         Raises ModelError. The agent retries a ContextOverflowError with fewer turns, and an
         AttachmentRejectedError with fewer files.
         """
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Close what the model keeps open between steps. It may still be used afterwards."""

@@ -16,7 +16,7 @@ from sayso.errors import ModelError
 from sayso.messages import ToolResult, user_message
 from sayso.models import ModelRequest
 from sayso.providers import get_model
-from sayso.providers.failures import Rejection
+from sayso.providers.failures import Rejection, Sent
 from tests.providers.wire import MODELS, WRITERS, Step, cut_at, decode, frame
 from tests.support.needs import ROOT
 
@@ -87,7 +87,7 @@ def outcome(wire, chunks):
         message = decode(wire, chunks, draft)
     except (ModelError, Rejection) as error:
         if isinstance(error, Rejection):
-            error = error.explain(has_files=True, key_advice="", secrets=())
+            error = error.explain(Sent({}, [], [], ""))
         error.message.encode()
         if kept := draft.remains("m", "interrupted"):
             kept.model_dump_json()

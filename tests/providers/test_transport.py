@@ -9,129 +9,26 @@ import subprocess
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
 from email.utils import formatdate
 
 import pytest
 
 from sayso.conversation.draft import Draft
-from sayso.errors import AttachmentRejectedError, ContextOverflowError, ModelError
 from sayso.invocation import Invocation
-from sayso.messages import FilePart, user_message
-from sayso.models import ModelRequest
 from sayso.net import connections
 from sayso.providers import transport
-from tests.providers.wire import MODELS, WRITERS, Step, event, frame
+from tests.providers.asking import ask, failure
+from tests.providers.wire import MODELS, WRITERS, Step
 from tests.support import needs
 from tests.support.model_server import (
-    DONE,
-    KEY,
     ModelServer,
     Reply,
     chunk,
     ending,
     fails,
     says,
-    sse,
 )
-
-IMAGE = FilePart(url="data:image/png;base64,AAAA", media_type="image/png")
-OVER_A_MINUTES_TOKENS = "Request too large for m in organization org-1 on tokens per min (TPM)"
-
-
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(transport, "FIRST_WAIT_SECONDS", 0.001)
-
-
-async def ask(model, *files, draft=None):
-    draft = draft or Draft()
-    await model.generate(ModelRequest([user_message("Hi", *files)]), draft)
-    return draft.message(model.id)
-
-
-async def failure(model, *files):
-    with pytest.raises(ModelError) as caught:
-        await ask(model, *files)
-    assert KEY not in "".join(traceback.format_exception(caught.value))
-    return caught.value
-
-
-@pytest.mark.parametrize(
-    ("status", "words", "vendor_code", "code", "tries"),
-    [
-        (401, f"Incorrect API key provided: {KEY}", None, "wrong_key", 1),
-        (400, "API key not valid. Please pass a valid API key.", None, "wrong_key", 1),
-        (403, "User: arn:aws:sts::1:role/x is not authorized", None, "wrong_key", 1),
-        (429, "You exceeded your current quota", "insufficient_quota", "quota_spent", 1),
-        (400, "Your credit balance is too low to access the API", None, "quota_spent", 1),
-        (402, "Pay up", None, "quota_spent", 1),
-        (429, "Too many tokens, please wait before trying again.", None, "model_rate_limited", 3),
-        (529, "Overloaded", None, "model_unavailable", 3),
-        (500, f"Broke on Bearer {KEY}", None, "model_unavailable", 3),
-        (404, "The model `m` does not exist", None, "model_not_found", 1),
-        (307, "", None, "model_not_found", 1),
-        (400, "The response was filtered", "content_filter", "refusal", 1),
-        (400, "Unknown parameter. See the documentation.", None, "model_rejected", 1),
-        (400, "Invalid image", None, "model_rejected", 1),
-        (400, "Your input is too big", "context_length_exceeded", "context_overflow", 1),
-        (400, "prompt is too long: 210000 tokens > 200000 maximum", None, "context_overflow", 1),
-        (400, "Input is too long for requested model.", None, "context_overflow", 1),
-        (400, "the request exceeds the available context size", None, "context_overflow", 1),
-        (413, "", None, "context_overflow", 1),
-        (429, OVER_A_MINUTES_TOKENS, "rate_limit_exceeded", "context_overflow", 1),
-    ],
-)
-async def test_each_failure_has_its_own_error(status, words, vendor_code, code, tries):
-    with ModelServer(fails(status, words, code=vendor_code)) as server:
-        error = await failure(server.model())
-    assert (error.code, error.retryable, len(server.requests)) == (code, tries > 1, tries)
-    assert isinstance(error, ContextOverflowError) == (code == "context_overflow")
-    assert "arn:" not in error.message
-    assert "org-1" not in error.message
-
-
-@pytest.mark.parametrize(
-    ("status", "words", "kind"),
-    [
-        (400, "Could not process image", AttachmentRejectedError),
-        (400, "The PDF specified was not valid.", AttachmentRejectedError),
-        (404, "No endpoints found that support image input", AttachmentRejectedError),
-        (413, "Request too large", AttachmentRejectedError),
-        (400, "prompt is too long", ContextOverflowError),
-        (400, "Bad temperature. See the documentation.", ModelError),
-    ],
-)
-async def test_a_file_is_blamed_only_when_the_provider_blames_it(status, words, kind):
-    with ModelServer(fails(status, words)) as server:
-        assert type(await failure(server.model(), IMAGE)) is kind
-
-
-@pytest.mark.parametrize(
-    ("wire", "broken", "code"),
-    [
-        ("chat", sse({"error": {"code": 502, "message": "Upstream"}}), "model_unavailable"),
-        ("chat", chunk("error"), "model_unavailable"),
-        ("chat", chunk("content_filter") + DONE, "refusal"),
-        ("chat", DONE, "cut_stream"),
-        ("chat", b"", "cut_stream"),
-        ("chat", b'{"error": {"code": "insufficient_quota"}}', "quota_spent"),
-        ("chat", b'{"choices": [{"message": {"content": "Hi"}}]}', "malformed_stream"),
-        ("responses", event("error", code="rate_limit_exceeded"), "model_rate_limited"),
-        ("responses", event("response.failed", response={}), "model_unavailable"),
-        ("anthropic", event("error", error={"type": "overloaded_error"}), "model_unavailable"),
-        ("anthropic", event("message_delta", delta={"stop_reason": "refusal"}), "refusal"),
-        ("bedrock", frame("throttlingException", {}, "exception"), "model_rate_limited"),
-        ("bedrock", frame("internalServerException", {}, "exception"), "model_unavailable"),
-        ("bedrock", frame("messageStop", {"stopReason": "malformed_tool_use"}), "bad_model_output"),
-        *((wire, b"<html><body>Sign in</body></html>", "malformed_stream") for wire in MODELS),
-        *((wire, b"data: {not json at all}\n\n", "malformed_stream") for wire in MODELS),
-    ],
-)
-async def test_a_failure_inside_a_200(wire, broken, code):
-    with ModelServer(Reply([broken])) as server:
-        assert (await failure(server.model(MODELS[wire]))).code == code
 
 
 @pytest.mark.parametrize("wire", MODELS)
@@ -247,6 +144,16 @@ async def test_a_connection_is_used_again(wire):
         for _ in range(3):
             await ask(server.model(MODELS[wire]))
     assert len({request.port for request in server.requests}) == 1
+
+
+async def test_closing_a_model_hangs_up_and_leaves_it_usable():
+    with ModelServer(says("Hi")) as server:
+        model = server.model()
+        await ask(model)
+        await model.aclose()
+        while server.sockets:
+            await asyncio.sleep(0.01)
+        assert (await ask(model)).text == "Hi"
 
 
 async def test_dead_and_stale_connections_cost_no_attempt(monkeypatch):

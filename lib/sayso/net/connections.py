@@ -58,26 +58,40 @@ class Pool:
         else:
             await connection.aclose()
 
+    async def close_idle(self) -> None:
+        while self._idle:
+            await self._idle.pop()[1].aclose()
+
     async def _live(self) -> AsyncIterator[None]:
         """A loop closes its async generators as it ends, which is the only notice that it gives."""
         try:
             yield
         finally:
-            while self._idle:
-                await self._idle.pop()[1].aclose()
+            await self.close_idle()
 
 
-_pools: dict[tuple[asyncio.AbstractEventLoop, bytes, bytes, int | None], Pool] = {}
+_Key = tuple[asyncio.AbstractEventLoop, bytes, bytes, int | None]
+_pools: dict[_Key, Pool] = {}
+
+
+def _key(url: httpcore.URL) -> _Key:
+    return asyncio.get_running_loop(), url.scheme, url.host, url.port
 
 
 async def pool_for(url: httpcore.URL) -> Pool:
-    key = (asyncio.get_running_loop(), url.scheme, url.host, url.port)
+    key = _key(url)
     if key not in _pools:
         for ended in [old for old in list(_pools) if old[0].is_closed()]:
             _pools.pop(ended, None)
         _pools[key] = Pool(url)
         await anext(_pools[key].life)
     return _pools[key]
+
+
+async def close_idle(url: httpcore.URL) -> None:
+    """Close this loop's idle connections to a server. Requests under way are left to finish."""
+    if pool := _pools.get(_key(url)):
+        await pool.close_idle()
 
 
 def _proxy(url: httpcore.URL) -> httpcore.Proxy | None:

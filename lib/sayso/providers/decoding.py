@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from sayso.conversation.draft import Draft, cut
 from sayso.messages import FinishReason
-from sayso.providers.failures import Rejection, botched, malformed, refusal
+from sayso.providers.failures import Rejection, botched, filtered, malformed
 
 #: What reading JSON of the wrong shape raises. Checking each field first would cost more a token.
 _WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -52,7 +52,7 @@ class Decoder(ABC):
         if self.draft.finish_reason is None:
             raise cut()
         if self.draft.finish_reason == "content-filter" and not self.draft.events:
-            raise refusal()
+            raise filtered()
 
     @abstractmethod
     def _read(self, data: bytes) -> None: ...
@@ -60,7 +60,8 @@ class Decoder(ABC):
     def _finish(self, reason: str, *, mid_call: bool = False) -> None:
         reason = reason.lower()
         if reason == "refusal":
-            raise refusal()
+            # Anthropic's classifiers stop every later request that holds the same turn.
+            raise filtered()
         if "malformed" in reason or reason == "schema_enforcement_failed":
             raise botched()
         if mid_call and reason not in _STOPPED:

@@ -30,6 +30,8 @@ class Attachment(NamedTuple):
     name: str
     #: A `data:` URL in its plainest form, or an https URL that only the vendor may fetch.
     url: str
+    #: The `FilePart.url` that it was read from.
+    origin: str
 
     @property
     def is_link(self) -> bool:
@@ -39,7 +41,7 @@ class Attachment(NamedTuple):
     def base64(self) -> str:
         if self.is_link:
             raise AttachmentRejectedError(
-                f"This model takes no links to files. Attach {self.name} itself."
+                f"This model takes no links to files. Attach {self.name} itself.", url=self.origin
             )
         return self.url.partition(",")[2]
 
@@ -50,7 +52,11 @@ def user_content(message: Message) -> Iterator[str | Attachment]:
         if part.type == "text" and part.text.strip():
             yield part.text
         elif part.type == "file":
-            yield _attachment(part)
+            try:
+                yield _attachment(part)
+            except AttachmentRejectedError as error:
+                error.url = part.url
+                raise
 
 
 def _attachment(part: FilePart) -> str | Attachment:
@@ -71,7 +77,7 @@ def _attachment(part: FilePart) -> str | Attachment:
         raise AttachmentRejectedError(
             f"The model can't read {name}. Attach a PNG, JPEG, GIF, WebP, PDF or text file itself."
         )
-    return Attachment("pdf" if is_pdf else "image", media_type, name, url)
+    return Attachment("pdf" if is_pdf else "image", media_type, name, url, part.url)
 
 
 def _as_text(base64: str, name: str) -> str:
@@ -123,9 +129,12 @@ def forces_a_call(request: ModelRequest, settings: ModelSettings) -> bool:
     return bool(request.tools) and settings.tool_choice not in (None, "auto", "none")
 
 
-def has_files(request: ModelRequest) -> bool:
-    prompts = (message for message in request.messages if message.role != "assistant")
-    return any(part.type == "file" for message in prompts for part in message.parts)
+def binary_files(request: ModelRequest) -> list[FilePart]:
+    """The files that a vendor is sent as files, and not as text."""
+    parts = (
+        p for message in request.messages if message.role != "assistant" for p in message.parts
+    )
+    return [p for p in parts if p.type == "file" and not p.media_type.startswith("text/")]
 
 
 def system_texts(request: ModelRequest) -> list[str]:

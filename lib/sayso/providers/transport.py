@@ -17,10 +17,10 @@ from sayso import invocation
 from sayso.conversation.draft import Draft, cut
 from sayso.errors import ModelError
 from sayso.models import Model, ModelRequest, ModelSettings
-from sayso.net.connections import NETWORK_ERRORS, Connection, pool_for
+from sayso.net.connections import NETWORK_ERRORS, Connection, close_idle, pool_for
 from sayso.providers.decoding import Decoder
-from sayso.providers.failures import Rejection, endless
-from sayso.providers.history import Json, has_files, merged, without_reasoning
+from sayso.providers.failures import Rejection, Sent, endless
+from sayso.providers.history import Json, binary_files, merged, without_reasoning
 
 ATTEMPTS = 3
 FIRST_WAIT_SECONDS = 0.5
@@ -81,22 +81,23 @@ class HttpModel(Model):
                         draft.restart()
                         return await self.generate(bare, draft)
                 wait = wait if rejection.retry_after is None else rejection.retry_after
-                error = rejection.explain(
-                    has_files=has_files(request),
-                    key_advice=self.key_advice,
-                    secrets=" ".join(credentials.values()).split(),
-                )
+                secrets = " ".join(credentials.values()).split()
+                sent = Sent(self.body(request), binary_files(request), secrets, self.key_advice)
+                error = rejection.explain(sent)
             except ModelError as failure:
                 error = failure
             # A stall has used up the caller's patience already.
             stalled = error.code in ("model_timeout", "endless_stream")
             if not error.retryable or stalled or draft.events:
                 break
-            if attempt == ATTEMPTS or not _has_time(wait):
+            if attempt == ATTEMPTS or request.has_fallback or not _has_time(wait):
                 break
             draft.restart()
             await asyncio.sleep(wait)
         raise error
+
+    async def aclose(self) -> None:
+        await close_idle(self._target)
 
     async def _attempt(self, body: bytes, credentials: dict[str, str], draft: Draft) -> None:
         headers = {**self.headers, **credentials, "content-length": str(len(body))}
