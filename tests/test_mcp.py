@@ -264,6 +264,17 @@ async def test_a_server_that_has_gone():
     assert (outcome.reply.text, cold.offered) == ("Anything else?", [])
 
 
+async def test_a_server_that_never_listed_is_unavailable_also_while_it_is_left_alone(shop):
+    server = ai.mcp.Server("shop", shop.url, headers={"authorization": TOKEN})
+    shop.faults = {"*": 503}
+    for _ in range(2):
+        shop.requests.clear()
+        with pytest.raises(ai.errors.UnavailableError, match="'shop'") as raised:
+            await server.tools(ai.ToolContext())
+        assert TOKEN not in str(raised.value)
+    assert shop.requests == []
+
+
 async def test_listings_are_kept_apart_by_user_and_outlast_an_outage(shop, monkeypatch):
     server = ai.mcp.Server("shop", shop.url, headers=lambda ctx: {"x-user": ctx.principal.id})
 

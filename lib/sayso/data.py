@@ -1,7 +1,7 @@
 """Plain data: what can be stored, sent as JSON and read back the same."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -71,23 +71,6 @@ def present(**fields: Any) -> dict[str, Any]:
 def invalid(what: str, error: ValidationError) -> InvalidInputError:
     """Name each bad field, without repeating its value."""
     return _named(what, ((each["loc"], each["msg"]) for each in error.errors(include_url=False)))
-
-
-def check_schema(what: str, value: Any, schema: Mapping[str, Any]) -> None:
-    """Raise InvalidInputError unless `value` fits a JSON schema. References are never fetched."""
-    from jsonschema import Draft202012Validator as Validator
-    from referencing import Registry
-
-    validator = Validator(schema, registry=Registry(), format_checker=Validator.FORMAT_CHECKER)
-    problems: list[tuple[Iterable[str | int], str]] = []
-    for error in validator.iter_errors(value):
-        if error.validator == "required":
-            absent = (name for name in error.validator_value if name not in error.instance)
-            problems += [((*error.absolute_path, name), "Field required") for name in absent]
-        else:
-            problems.append((error.absolute_path, error.message[-200:]))
-    if problems:
-        raise _named(what, problems)
 
 
 def _named(what: str, problems: Iterable[tuple[Iterable[str | int], str]]) -> InvalidInputError:

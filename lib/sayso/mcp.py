@@ -16,12 +16,18 @@ from functools import cache, lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from jsonschema import Draft202012Validator, SchemaError
-
 from sayso.agent.attempt import MAX_RESULT_BYTES
-from sayso.data import check_schema, plain
-from sayso.errors import ConfigError, MissingSettingError, OutcomeUnknownError, ToolError, logger
+from sayso.data import plain
+from sayso.errors import (
+    ConfigError,
+    MissingSettingError,
+    OutcomeUnknownError,
+    ToolError,
+    UnavailableError,
+    logger,
+)
 from sayso.models import ToolSpec
+from sayso.schemas import check_schema, check_usable
 from sayso.settings import address
 from sayso.tools import (
     DEFAULT_TIMEOUT,
@@ -66,7 +72,8 @@ Specs = dict[str, ToolSpec]
 
 
 class _Listing(NamedTuple):
-    specs: Specs
+    #: None if the server has never answered.
+    specs: Specs | None
     #: By the wall clock, which runs while a function is frozen.
     good_until: float
 
@@ -116,10 +123,10 @@ class Server(Toolset):
         self._listings: dict[str, _Listing] = {}
 
     async def tools(self, ctx: ToolContext) -> list[Tool]:
-        """While the server is away, these are the tools that it last listed, or none."""
+        """While the server is away, these are the tools that it last listed, if it ever did."""
         given = self._headers
         headers = _checked(await awaited(given(ctx))) if callable(given) else given
-        specs, good_until = self._listings.get(_digest(headers)) or _Listing({}, 0)
+        specs, good_until = self._listings.get(_digest(headers)) or _Listing(None, 0)
         if good_until <= time.time():
             session = _Session(self, headers)
             try:
@@ -129,6 +136,8 @@ class Server(Toolset):
                 logger.warning("Tools were not listed, because %s.", session.explain(error))
                 self._keep(headers, specs, RETRY_SECONDS)
             specs = specs if session.specs is None else session.specs
+        if specs is None:
+            raise UnavailableError(f"The MCP server {self.name!r} has not listed its tools.")
         return [
             _RemoteTool(self, headers, name, spec, self._rules.get(name, self._approval))
             for name, spec in specs.items()
@@ -159,7 +168,7 @@ class Server(Toolset):
             )
         return [tool for tool in listed if only is None or tool.name in only]
 
-    def _keep(self, headers: Headers, specs: Specs, seconds: float) -> None:
+    def _keep(self, headers: Headers, specs: Specs | None, seconds: float) -> None:
         self._listings[_digest(headers)] = _Listing(specs, time.time() + seconds)
         if len(self._listings) > _MAX_LISTINGS:
             del self._listings[next(iter(self._listings))]
@@ -313,8 +322,8 @@ async def _all_tools(client: Client) -> list[types.Tool]:
 def _is_usable(name: str, schema: str) -> bool:
     """A provider refuses a whole request over one bad schema, which would stop every thread."""
     try:
-        Draft202012Validator.check_schema(plain(json.loads(schema)))
-    except (SchemaError, ValueError):
+        check_usable(plain(json.loads(schema)))
+    except (ConfigError, ValueError):
         logger.warning("%s is not offered, because its schema is not valid.", name)
         return False
     return True

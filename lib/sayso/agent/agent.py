@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,7 +13,7 @@ from sayso.agent.ledger import Checkpoint
 from sayso.agent.run import Run
 from sayso.agent.runner import ToolRunner
 from sayso.agent.setup import Offer, Setup
-from sayso.errors import ConfigError
+from sayso.errors import ConfigError, UnavailableError
 from sayso.messages import Message
 from sayso.models import Model, ModelSettings
 from sayso.principal import Principal
@@ -85,7 +86,8 @@ class Agent:
         listed = await awaited(self.tools(ctx)) if callable(self.tools) else self.tools
         tools: list[Tool] = []
         for item in listed:
-            tools += await item.tools(ctx) if isinstance(item, Toolset) else [item]
+            with suppress(UnavailableError):  # The reply goes on without that toolset.
+                tools += await item.tools(ctx) if isinstance(item, Toolset) else [item]
         given = self.instructions
         return Offer(_by_name(tools), await awaited(given(ctx)) if callable(given) else given)
 

@@ -8,12 +8,13 @@ from pydantic import BaseModel, ValidationError
 from sayso.agent.ledger import Halt, Ledger
 from sayso.agent.setup import Setup
 from sayso.conversation.changes import HookSettled, PartAdded
-from sayso.data import check_schema, invalid
+from sayso.data import invalid
 from sayso.errors import HookError, SaysoError
 from sayso.hooks import Answers, Question
 from sayso.ids import new_id, now
 from sayso.messages import Hook, ToolResult
 from sayso.principal import Principal
+from sayso.schemas import check_schema
 from sayso.tools import ToolApproval
 
 #: The name of the tool whose code is running, if any.

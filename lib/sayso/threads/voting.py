@@ -4,10 +4,10 @@ from pydantic_core import to_json
 
 from sayso.agent.asking import may_decide
 from sayso.conversation.submissions import ClientResult, Decision
-from sayso.data import check_schema
 from sayso.errors import BadRequestError, ConflictError, ForbiddenError, NotFoundError
 from sayso.messages import Hook
 from sayso.principal import Principal
+from sayso.schemas import check_schema
 from sayso.threads.keys import split_approval_id
 from sayso.threads.records import Expired, Record, Voted
 from sayso.threads.state import Ballot, Thread, Verdict
