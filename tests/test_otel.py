@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from opentelemetry import trace
+from opentelemetry import baggage, context, trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -94,6 +94,15 @@ async def test_the_turns_on_either_side_of_a_pause_are_linked(recorder):
 
     await chat.say("A new prompt")
     assert recorder.spans()[-1].links == ()
+
+
+def test_a_turn_starts_with_the_current_span_and_no_baggage(recorder):
+    with recorder.provider.get_tracer("web").start_as_current_span("request") as request:
+        attached = context.attach(baggage.set_baggage("token", "hush"))
+        start = recorder.tracer().context()
+        context.detach(attached)
+    assert (start.run(trace.get_current_span), start.run(baggage.get_all)) == (request, {})
+    assert (len(start), len(ai.tracing.Tracer().context())) == (1, 0)
 
 
 async def test_content_when_asked_for(recorder, monkeypatch):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from contextvars import Context
 from typing import Any
 
 from pydantic_core import to_json
@@ -18,6 +19,7 @@ _NO_EXTRA = "Tracing needs the extra sayso[otel]. Install it."
 
 try:
     from opentelemetry import trace
+    from opentelemetry.context import attach
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 except ImportError:
     raise MissingSettingError(_NO_EXTRA) from None
@@ -59,6 +61,12 @@ class OtelTracer(Tracer):
                 yield span
         finally:
             await self.flush()
+
+    def context(self) -> Context:
+        span, context = trace.get_current_span(), Context()
+        # Built inside the empty context, so that the caller's baggage is left behind.
+        context.run(lambda: attach(trace.set_span_in_context(span)))
+        return context
 
     def turn(self, app: str, thread_id: str, link: str | None) -> AbstractContextManager[Span]:
         attributes = {"gen_ai.agent.name": app, "gen_ai.conversation.id": thread_id}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import Context
 from typing import Any
 
 from sayso.messages import Message, ToolCallPart, ToolResult
@@ -24,6 +25,13 @@ class Span:
 
 class Tracer:
     """Traces nothing. A real tracer overrides what it records."""
+
+    def context(self) -> Context:
+        """The context variables that a turn starts with: its parent span, and nothing else.
+
+        Whoever resumes a turn may not be its owner, so their variables must not reach its tools.
+        """
+        return Context()
 
     def turn(self, app: str, thread_id: str, link: str | None) -> AbstractContextManager[Span]:
         return _UNTRACED
