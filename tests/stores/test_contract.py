@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from sayso.stores.base import EMPTY, Head, Slot, Tail
+from sayso.stores.base import EMPTY, Freeing, Head, Slot, Tail
 from sayso.stores.dynamodb import IAM_ACTIONS
 from sayso.stores.memory import MemoryStore
 from tests.stores.journals import entry, grow, noise
@@ -178,10 +178,39 @@ async def test_a_replaced_journal_is_safe_from_those_who_knew_the_old_one(store)
     assert await store.read("a") == Tail(new, [(1, b"new 1"), (2, b"new 2")])
 
 
-async def test_an_entry_whose_journal_is_gone_can_be_dropped(store):
-    await grow(store, "a", b"x", put=[entry("stray")])
-    assert await store.remove("gone", EMPTY, [entry("stray").slot])
-    assert await store.entries("list") == []
+async def test_entries_are_dropped_by_removing_a_journal_that_is_not_there(store):
+    put = [entry(f"{number:02}") for number in range(90)]
+    await grow(store, "a", b"x", put=put)
+    await grow(store, "b", b"x", put=[entry("kept")])
+    for _ in range(2):
+        assert await store.remove("absent", EMPTY, [slot for slot, _ in put])
+        assert await store.entries("list") == [entry("kept")]
+    assert await store.read("absent") == Tail(EMPTY, [])
+
+
+async def test_ten_thousand_entries_come_in_one_call(store):
+    put = [entry(f"{number:05}", b"%d" % number) for number in range(10_050)]
+    for start in range(0, len(put), 90):
+        await grow(store, f"a{start}", b"x", put=put[start : start + 90])
+    whole = await store.entries("list", "00009", 10_000) == put[10:10_010]
+    assert whole
+
+
+async def test_a_big_value_lives_under_the_longest_names(store):
+    key, value = "k" * 100, noise(4 * 1024 * 1024)
+    listed = entry("s" * 100, list_name="l" * 100)
+    head = await grow(store, key, value, put=[listed])
+    whole = await store.read(key) == Tail(head, [(1, value)])
+    assert whole
+    assert await store.entries("l" * 100) == [listed]
+    assert await store.remove(key, head, [listed.slot])
+    assert await store.read(key) == Tail(EMPTY, [])
+
+
+async def test_a_freeing_batch_is_kept_like_any_other(store):
+    head = await grow(store, "a", b"one", Freeing(b"two"))
+    assert not await store.append("a", EMPTY, "t", Freeing(b"late"))
+    assert await store.read("a") == Tail(head, [(1, b"one"), (2, b"two")])
 
 
 async def test_a_big_journals_life_uses_every_permission(kind, backend, store):

@@ -6,11 +6,11 @@ from unittest.mock import Mock
 import boto3
 import pytest
 
-from sayso.errors import ConfigError, StoreError, UnreadableThreadError
+from sayso.errors import ConfigError, StoreError
 from sayso.stores import open_store
-from sayso.stores.base import Tail
+from sayso.stores.base import EMPTY, Tail
 from sayso.stores.dynamodb import create_table
-from tests.stores.journals import grow, noise
+from tests.stores.journals import grow, noise, pause_at
 
 
 @pytest.fixture
@@ -146,11 +146,21 @@ async def test_deletes_that_were_left_unprocessed_are_sent_again(backend, store,
     assert (await store.read("a")).batches == [(2, b"two")]
 
 
-async def test_a_missing_part_fails_its_own_journal_only(store, table, client):
-    head = await grow(store, "a", noise(600_000))
-    await grow(store, "b", b"fine")
-    key = {"pk": {"S": "a"}, "sk": {"S": f"#000000001.{head.token}#1"}}
-    client.delete_item(TableName=table, Key=key)
-    with pytest.raises(UnreadableThreadError):
-        await store.read("a")
-    assert (await store.read("b")).batches == [(1, b"fine")]
+async def test_parts_that_a_cut_off_removal_left_go_with_the_next(backend, store, impatient):
+    head = await grow(store, "a", noise(2_000_000))
+    backend.intercept = lambda request: "down" if request.operation == "BatchWriteItem" else None
+    with pytest.raises(StoreError):
+        await store.remove("a", head)
+    backend.heal()
+    assert await store.remove("a", (await store.read("a")).head)
+    assert backend.stored_bytes() == 0
+
+
+async def test_a_big_write_that_loses_its_parts_to_a_removal_says_so(backend, store, impatient):
+    async with pause_at(backend, 4, store.append("a", EMPTY, "t", noise(2_000_000))) as writing:
+        backend.intercept = lambda it: "down" if it.operation == "BatchWriteItem" else None
+        with pytest.raises(StoreError):
+            await store.remove("a", EMPTY)
+    with pytest.raises(StoreError, match="interrupted"):
+        await writing
+    assert await store.read("a") == Tail(EMPTY, [])

@@ -4,9 +4,9 @@ import pytest
 import redis
 import upstash_redis
 
-from sayso.errors import StoreError, UnreadableThreadError
+from sayso.errors import StoreError
 from sayso.stores import open_store
-from sayso.stores.base import EMPTY, Tail
+from sayso.stores.base import EMPTY, Freeing, Tail
 from sayso.stores.redis import RedisStore
 from sayso.stores.upstash import UpstashStore
 from tests.stores.journals import entry, grow, noise
@@ -98,25 +98,33 @@ async def test_a_wrong_password_is_named_and_not_shown(backend, monkeypatch):
     assert "wrong-secret" not in f"{caught.value} {caught.value.__cause__}"
 
 
+@pytest.fixture
+def fill(server):
+    yield lambda: server.config_set("maxmemory", 1)
+    server.config_set("maxmemory", 0)
+
+
 @both
-async def test_a_full_database_changes_nothing(store, server):
-    head = await grow(store, "a", b"one")
-    server.config_set("maxmemory", 1)
-    try:
-        with pytest.raises(StoreError, match="is full"):
-            await store.append("a", head, "t", b"two", [entry("1")])
-    finally:
-        server.config_set("maxmemory", 0)
+@pytest.mark.parametrize("size", [3, 1_500_000])
+async def test_a_full_database_changes_nothing(store, fill, size):
+    head = await grow(store, "a", b"one", put=[entry("1")])
+    fill()
+    with pytest.raises(StoreError, match="is full"):
+        await store.append("a", head, "t", noise(size), [entry("2")], [entry("1").slot])
     assert await store.read("a") == Tail(head, [(1, b"one")])
-    assert await store.entries("list") == []
+    assert await store.entries("list") == [entry("1")]
 
 
 @both
-@pytest.mark.parametrize("field", ["1", "2.1"])
-async def test_a_missing_record_fails_its_own_journal_only(store, server, field):
-    await grow(store, "a", b"one", noise(1_500_000))
-    await grow(store, "b", b"fine")
-    server.hdel("sayso:journal:a", field)
-    with pytest.raises(UnreadableThreadError):
-        await store.read("a")
-    assert (await store.read("b")).batches == [(1, b"fine")]
+@pytest.mark.parametrize("size", [3, 1_500_000])
+async def test_a_full_database_lets_a_thread_be_deleted(store, server, fill, size):
+    head = await grow(store, "a", b"one", put=[entry("1")])
+    fill()
+    server.script_flush()
+    changes = {"put": [entry("2")], "drop": [entry("1").slot]}
+    head = await grow(store, "a", Freeing(noise(size)), after=head, **changes)
+    for _ in range(2):
+        await store.erase("a", head)
+    assert await store.read("a") == Tail(head, [(2, noise(size))])
+    assert await store.remove("a", head, [entry("2").slot])
+    assert server.dbsize() == 0

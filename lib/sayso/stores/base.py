@@ -3,13 +3,15 @@
 A store holds no policy, and never looks inside what it keeps. Leases, fencing and the recognition
 of one's own write are built once on top, in `sayso.threads.journal`.
 
-Keys, tokens, list names and sort keys are short, and made of letters, digits and `-_.:`. Every
-failure is a StoreError whose message says what to do and holds no secret.
+Keys, tokens, list names and sort keys are at most 100 letters, digits and `-_.:`. Every failure is
+a StoreError whose message says what to do and holds no secret.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from sayso.errors import UnreadableThreadError
 
 
 class Head(NamedTuple):
@@ -40,6 +42,31 @@ class Entry(NamedTuple):
     value: bytes
 
 
+class Freeing(bytes):
+    """A batch that is written in order to delete a thread. A full store should still take it."""
+
+
+class DamagedJournalError(UnreadableThreadError):
+    """A piece of a batch is missing or corrupt. The journal can still be added to and erased."""
+
+    def __init__(self, readable: Tail) -> None:
+        super().__init__(
+            "A record of this thread is damaged in the store. Restore it, or delete the thread."
+        )
+        #: The true head, and the batches that were asked for, up to the damage.
+        self.readable = readable
+
+
+def undamaged(head: Head, found: Iterable[tuple[int, bytes | None]]) -> Tail:
+    """What `read` returns, from the batches that it found. None stands for a damaged one."""
+    tail = Tail(head, [])
+    for position, batch in found:
+        if batch is None:
+            raise DamagedJournalError(tail)
+        tail.batches.append((position, batch))
+    return tail
+
+
 class Store(ABC):
     #: It lives on one machine, so a function's instances would each have, and lose, their own.
     is_local = False
@@ -65,7 +92,8 @@ class Store(ABC):
     async def read(self, key: str, after: int = 0) -> Tail:
         """The head, and the batches past position `after`. Sees every append that has returned.
 
-        Raises UnreadableThreadError if a piece of a batch is missing or corrupt.
+        Raises DamagedJournalError if a piece of one of those batches is missing or corrupt. A
+        batch that is missing whole may instead be left out, as if it were erased.
         """
 
     @abstractmethod
@@ -79,12 +107,16 @@ class Store(ABC):
     async def remove(self, key: str, head: Head, drop: Sequence[Slot] = ()) -> bool:
         """If the journal ends at `head`, remove it and these entries: all of it, or none.
 
-        Every batch but the last has been erased before.
+        Every batch but the last has been erased before. With EMPTY and a key that has no journal,
+        this only drops the entries. `drop` holds at most 90.
         """
 
     @abstractmethod
     async def entries(self, list_name: str, after: str = "", limit: int = 100) -> list[Entry]:
-        """The first `limit` entries whose sort keys follow `after`, in byte order."""
+        """The first `limit` entries whose sort keys follow `after`, in byte order.
+
+        `limit` is at most 10,000.
+        """
 
     @abstractmethod
     async def aclose(self) -> None:

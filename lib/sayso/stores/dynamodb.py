@@ -12,11 +12,11 @@ journals ever share an item but the head, and a late reader or eraser can't mist
 
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from sayso.errors import ConfigError, StoreError, UnreadableThreadError
-from sayso.stores.base import EMPTY, Entry, Head, Slot, Tail
+from sayso.errors import ConfigError, StoreError
+from sayso.stores.base import EMPTY, DamagedJournalError, Entry, Head, Slot, Tail, undamaged
 from sayso.stores.dynamodb_table import IAM_ACTIONS, Item, RefusedError, Table
 from sayso.stores.threaded import CONNECTIONS, ThreadedStore, TransientError, retried
 
@@ -29,6 +29,14 @@ HEAD = "head"
 PART_BYTES = 350_000
 #: With the fullest change of lists, this many parts still fit in a transaction's 4 MB.
 PARTS_AT_ONCE = 2
+
+
+class _HalfSeenError(TransientError):
+    """A head without its batch: half of a transaction, or if it lasts, a batch that is lost."""
+
+    def __init__(self, readable: Tail) -> None:
+        super().__init__("The thread's last write isn't visible yet. Try again.")
+        self.readable = readable
 
 
 class DynamoStore(ThreadedStore):
@@ -62,10 +70,19 @@ class DynamoStore(ThreadedStore):
                 ("ConditionCheck", {"Key": first, "ConditionExpression": "attribute_exists(z)"})
             ]
         steps += [("Put", {"Item": {**_slot(slot), "b": {"S": b.decode()}}}) for slot, b in put]
-        return self._table.transact(steps + _drops(drop))
+        if self._table.transact(steps + _drops(drop)):
+            return True
+        if early and self._head(key) == after:
+            raise StoreError("A big write to DynamoDB was interrupted. Try again.")
+        return False
 
     def _read(self, key: str, after: int) -> Tail:
-        return retried(lambda: self._read_once(key, after))
+        try:
+            return retried(lambda: self._read_once(key, after))
+        except StoreError as error:
+            if isinstance(error.__cause__, _HalfSeenError):
+                raise DamagedJournalError(error.__cause__.readable) from None
+            raise
 
     def _read_once(self, key: str, after: int) -> Tail:
         # A query is no snapshot. Going backwards, it meets the head first, and the rest is older.
@@ -78,49 +95,65 @@ class DynamoStore(ThreadedStore):
         head = _head(last)
         if head.position <= after:
             return Tail(head, [])
-        if last not in items:
-            raise TransientError("The thread's last write isn't visible yet. Try again.")
         kept = [(name, item) for name, item in reversed(items.items()) if name <= last]
-        found = [(_head(name).position, self._batch(key, name, item)) for name, item in kept]
+        found = list(self._batches(key, kept))
+        if last not in items:
+            raise _HalfSeenError(undamaged(head, found))
         # Erasing starts from the end, so while the last batch stands, this is still its journal.
         spanned = len(pages) > 1 or any("n" in item for _, item in kept)
         if spanned and not self._table.get(_key(key, last), "sk"):
             raise TransientError("The thread changed while it was read. Try again.")
-        return Tail(head, [(position, batch) for position, batch in found if batch is not None])
+        return undamaged(head, found)
+
+    def _batches(
+        self, key: str, items: list[tuple[str, Item]]
+    ) -> Iterator[tuple[int, bytes | None]]:
+        """None stands for a damaged batch. One that was erased since the query is left out."""
+        for name, item in items:
+            batch = self._batch(key, name, item)
+            if batch is not None or self._table.get(_key(key, name), "sk"):
+                yield _head(name).position, batch
 
     def _batch(self, key: str, name: str, item: Item) -> bytes | None:
-        """None if it has been erased since its first part was read."""
-        parts = [item["z"]]
+        """None if a part is missing or corrupt."""
+        parts = [item.get("z")]
         for number in range(1, int(item["n"]["N"]) if "n" in item else 1):
-            parts.append(self._table.get(_part_key(key, name, number), "z"))
-        if not all(parts) and not self._table.get(_key(key, name), "sk"):
-            return None
+            if not (part := self._table.get(_part_key(key, name, number), "z")):
+                return None
+            parts.append(part)
         try:
-            return zlib.decompress(b"".join(part["B"] for part in parts if part))
-        except zlib.error as error:
-            raise UnreadableThreadError(
-                "A record of this thread is damaged in DynamoDB. Restore it, or start a new thread."
-            ) from error
+            return zlib.decompress(b"".join(part.get("B", b"") for part in parts if part))
+        except zlib.error:
+            return None
 
     def _erase(self, key: str, through: Head) -> None:
-        last = _name(through)
         # Parts past the head belong to an append that may be under way.
         doomed = [
             _key(key, name)
             for name in self._names(key)
             if (owner := _head(name)) != through and owner.position <= through.position
         ]
-        if doomed and self._table.get(_key(key, HEAD), "h") == {"S": last}:
+        if doomed and self._head(key) == through:
             self._table.delete(doomed)
 
     def _remove(self, key: str, head: Head, drop: Sequence[Slot]) -> bool:
-        keys = [_key(key, name) for name in self._names(key)] if head != EMPTY else []
+        """Parts go too, even with no journal: a write or a removal may have been cut off."""
+        # The transaction takes the batch, and the part that an append under way will check for.
+        checked = f"#{PARTS_AT_ONCE}"
+        names = sorted(
+            self._names(key), key=lambda n: n.startswith("#") and not n.endswith(checked)
+        )
+        keys = [_key(key, name) for name in names]
         steps = [("Delete", {"Key": _key(key, HEAD), **_ends_at(head)})]
         steps += [("Delete", {"Key": item}) for item in keys[:PARTS_AT_ONCE]]
         if not self._table.transact(steps + _drops(drop)):
             return False
         self._table.delete(keys[PARTS_AT_ONCE:])
         return True
+
+    def _head(self, key: str) -> Head:
+        name = self._table.get(_key(key, HEAD), "h")
+        return _head(name["S"]) if name else EMPTY
 
     def _names(self, key: str) -> list[str]:
         """The sort keys of a journal's batches, newest first, and then of its parts."""
@@ -195,7 +228,7 @@ def _ends_at(head: Head) -> Item:
 
 
 def _drops(slots: Sequence[Slot]) -> list[Step]:
-    return [("Delete", {"Key": _slot(slot)}) for slot in slots]
+    return [("Delete", {"Key": _slot(slot)}) for slot in dict.fromkeys(slots)]
 
 
 def _key(partition: str, sort: str) -> Item:

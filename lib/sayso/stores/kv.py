@@ -13,12 +13,13 @@ Reads are scripts too: Upstash may serve a plain read, or EVAL_RO, from a replic
 from abc import abstractmethod
 from codecs import getincrementaldecoder
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from hashlib import sha1
 from typing import Any
 
-from sayso.errors import StoreError, UnreadableThreadError
-from sayso.stores.base import EMPTY, Entry, Head, Slot, Tail
+from sayso.errors import StoreError
+from sayso.stores.base import EMPTY, Entry, Freeing, Head, Slot, Tail, undamaged
 from sayso.stores.threaded import CONNECTIONS, ThreadedStore, TransientError, retried
 
 #: The most text in a part or a page. JSON can make it six times longer, and Upstash takes 10 MB.
@@ -44,6 +45,11 @@ for i = at, #ARGV, 3 do
   end
 end
 return 1
+"""
+# A full Redis stops a script at its first write, unless that write is one that frees memory. Then
+# it lets the whole script run. So this, which deletes nothing, gets a script past the limit.
+EVEN_IF_FULL = """
+redis.call('HDEL', KEYS[1], '')
 """
 STAGE = f"""{IF_IT_ENDS_THERE}
 redis.call('HSET', KEYS[2], ARGV[2], ARGV[3])
@@ -71,10 +77,10 @@ for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
   local position = string.match(field, '^%d+')
   if position and tonumber(position) < last then doomed[#doomed + 1] = field end
 end
+redis.call('DEL', KEYS[2])
 for i = 1, #doomed, 500 do
   redis.call('HDEL', KEYS[1], unpack(doomed, i, math.min(i + 499, #doomed)))
 end
-redis.call('DEL', KEYS[2])
 redis.call('HSET', KEYS[1], 'first', ARGV[1])
 return 1
 """
@@ -86,6 +92,7 @@ local at = 2
 READ = f"""
 local page = redis.call('HMGET', KEYS[1], 'first', 'head')
 if not page[2] then return {{}} end
+page[1] = page[1] or '1.'
 local from = math.max(tonumber(ARGV[1]) + 1, tonumber(string.match(page[1], '^%d+')))
 local last, size = tonumber(string.match(page[2], '^%d+')), 0
 for start = from, last, 64 do
@@ -100,7 +107,10 @@ for start = from, last, 64 do
 end
 return page
 """
-READ_PART = "return redis.call('HMGET', KEYS[1], 'first', ARGV[1])"
+READ_PART = """
+local found = redis.call('HMGET', KEYS[1], 'first', 'head', ARGV[1])
+return {found[1] or found[2] and '1.', found[3]}
+"""
 # Gives 1 if the page was cut short by its size, and then each sort key and its value.
 ENTRIES = f"""
 local keys = redis.call('ZRANGEBYLEX', KEYS[1], '(' .. ARGV[1], '+', 'LIMIT', 0, ARGV[2])
@@ -141,6 +151,10 @@ class UnknownScriptError(StoreError):
     """The server has to be sent the script's text."""
 
 
+class _ReplacedError(Exception):
+    """The journal was erased or replaced between two requests of one read."""
+
+
 def refusal(text: str) -> StoreError:
     """What an error reply means."""
     lower = text.lower()
@@ -176,53 +190,52 @@ class KvStore(ThreadedStore):
     ) -> bool:
         keys = self._journal(key)
         first, *rest = _parts(batch)
+        prelude = EVEN_IF_FULL if isinstance(batch, Freeing) else ""
         for number, part in enumerate(rest, 1):
-            if not self._eval(STAGE, keys, _name(after), f"{token}.{number}", part):
+            if not self._eval(prelude + STAGE, keys, _name(after), f"{token}.{number}", part):
                 return False
         lists, changes = self._changes(put, drop)
         heads = _name(after), _name(Head(after.position + 1, token))
-        outcome = self._eval(APPEND, keys + lists, *heads, f"{len(rest)}:{first}", *changes)
+        value = f"{len(rest)}:{first}"
+        outcome = self._eval(prelude + APPEND, keys + lists, *heads, value, *changes)
         if outcome < 0:
             raise StoreError("A big write to the Redis store was interrupted. Try again.")
         return bool(outcome)
 
     def _read(self, key: str, after: int) -> Tail:
-        keys = self._journal(key)[:1]
-        while not (tail := self._read_once(keys, after)):
-            pass
-        return tail
+        while True:
+            with suppress(_ReplacedError):
+                return self._read_once(self._journal(key)[:1], after)
 
-    def _read_once(self, keys: list[str], after: int) -> Tail | None:
-        """None if the journal was erased or replaced between two requests."""
-        batches: list[tuple[int, bytes]] = []
+    def _read_once(self, keys: list[str], after: int) -> Tail:
+        batches: list[tuple[int, bytes | None]] = []
         began = None
         while page := self._eval(READ, keys, after):
             first, last, *values = page
             if (began := began or first) != first:
-                return None
+                raise _ReplacedError
             after = max(after, _head(first).position - 1)
             for value in values:
                 after += 1
-                if (batch := self._batch(keys, first, after, value)) is None:
-                    return None
-                batches.append((after, batch))
+                batches.append((after, self._batch(keys, first, after, value)))
             if after >= (head := _head(last)).position:
-                return Tail(head, batches)
+                return undamaged(head, batches)
         return Tail(EMPTY, [])
 
     def _batch(self, keys: list[str], first: str, position: int, value: str) -> bytes | None:
-        count, _, text = value.partition(":")
-        parts = [text if count.isdecimal() else None]
-        for number in range(1, int(count) + 1 if count.isdecimal() else 1):
+        """None if it is damaged."""
+        count, colon, text = value.partition(":")
+        if not (colon and count.isdecimal()):
+            return None
+        parts = [text]
+        for number in range(1, int(count) + 1):
             first_now, part = self._eval(READ_PART, keys, f"{position}.{number}")
             if first_now != first:
+                raise _ReplacedError
+            if part is None:
                 return None
             parts.append(part)
-        if None in parts:
-            raise UnreadableThreadError(
-                "A record of this thread is damaged in Redis. Restore it, or start a new thread."
-            )
-        return "".join(filter(None, parts)).encode()
+        return "".join(parts).encode()
 
     def _erase(self, key: str, through: Head) -> None:
         self._eval(ERASE, self._journal(key), _name(through))

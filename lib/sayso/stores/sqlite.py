@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sayso.errors import ConfigError, StoreError
-from sayso.stores.base import EMPTY, Entry, Head, Slot, Tail
+from sayso.stores.base import EMPTY, Entry, Head, Slot, Tail, undamaged
 from sayso.stores.threaded import ThreadedStore
 
 #: How long a call waits for other processes' locks.
@@ -96,7 +96,7 @@ class SqliteStore(ThreadedStore):
         with self._database() as db:
             rows = db.execute(READ, (key, after)).fetchall()
         head = Head(*rows[-1][:2]) if rows else EMPTY
-        return Tail(head, [(position, body) for position, _, body in rows if position > after])
+        return undamaged(head, [(position, body) for position, _, body in rows if position > after])
 
     def _erase(self, key: str, through: Head) -> None:
         with self._database() as db:
