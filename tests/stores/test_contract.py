@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from sayso.stores.base import EMPTY, Freeing, Head, Slot, Tail
+from sayso.stores.base import EMPTY, Freeing, Head, Slot, Tail, wide
 from sayso.stores.dynamodb import IAM_ACTIONS
 from sayso.stores.memory import MemoryStore
 from tests.stores.journals import entry, grow, noise
@@ -98,6 +98,31 @@ async def test_entries_are_in_byte_order_and_paged(store):
     assert await store.entries("list", "9", 2) == [entry(":"), entry("B")]
     assert await store.entries("list", "C", 1) == [entry("Z")]
     assert await store.entries("list", "aa") == await store.entries("list", limit=0) == []
+
+
+async def test_a_wide_list_is_a_list_like_any_other(store):
+    name = wide("list", 8)
+    put = [entry(f"{number:02}", list_name=name) for number in range(88)]
+    others = [entry("00", b"other", "list"), entry("00", b"other", wide("list", 4))]
+    head = await grow(store, "a", b"x", put=put + others)
+    put[1] = entry("01", b"new", name)
+    await grow(store, "a", b"y", after=head, put=[put[1]], drop=[put.pop().slot])
+    assert await store.remove("absent", EMPTY, [put.pop().slot])
+    for limit in (0, 1, 7, 30, 86, 100):
+        assert await store.entries(name, limit=limit) == put[:limit]
+        assert await store.entries(name, "69", limit) == put[70:][:limit]
+    for other in others:
+        assert await store.entries(other.slot.list_name) == [other]
+
+
+async def test_polling_sees_what_is_new(store):
+    assert await store.poll("a", EMPTY) == Tail(EMPTY, [])
+    first = await grow(store, "a", b"one")
+    assert await store.poll("a", first) == Tail(first, [])
+    head = await grow(store, "a", b"two", after=first)
+    assert await store.poll("a", first) == Tail(head, [(2, b"two")])
+    assert await store.poll("a", Head(2, "other")) == Tail(head, [])
+    assert await store.poll("absent", head) == Tail(EMPTY, [])
 
 
 async def test_entries_are_replaced_and_dropped(store):

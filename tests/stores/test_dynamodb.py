@@ -1,6 +1,7 @@
 import json
 import zlib
 from base64 import b64encode
+from collections import Counter
 from unittest.mock import Mock
 
 import boto3
@@ -8,9 +9,9 @@ import pytest
 
 from sayso.errors import ConfigError, StoreError
 from sayso.stores import open_store
-from sayso.stores.base import EMPTY, Tail
+from sayso.stores.base import EMPTY, Tail, wide
 from sayso.stores.dynamodb import create_table
-from tests.stores.journals import grow, noise, pause_at
+from tests.stores.journals import entry, grow, noise, pause_at
 
 
 @pytest.fixture
@@ -164,3 +165,20 @@ async def test_a_big_write_that_loses_its_parts_to_a_removal_says_so(backend, st
     with pytest.raises(StoreError, match="interrupted"):
         await writing
     assert await store.read("a") == Tail(EMPTY, [])
+
+
+async def test_a_wide_list_is_spread_evenly_over_partition_keys(store, table, client):
+    for start in range(0, 1800, 90):
+        put = [entry(f"{start + number:014}", list_name=wide("due", 8)) for number in range(90)]
+        await grow(store, f"a{start}", b"x", put=put)
+    items = client.scan(TableName=table)["Items"]
+    sizes = Counter(item["pk"]["S"] for item in items if "b" in item)
+    assert set(sizes) == {f"#due.x8#{number}" for number in range(8)}
+    assert max(sizes.values()) < 1.2 * 1800 / 8
+
+
+async def test_a_plain_list_is_read_in_one_request_a_page(backend, store):
+    await grow(store, "a", b"x", put=[entry(f"{n:02}", noise(30_000)) for n in range(90)])
+    backend.traffic.reset()
+    assert len(await store.entries("list", limit=50)) == 50
+    assert [json.loads(request.body)["Limit"] for request in backend.traffic.log] == [50, 15]

@@ -7,6 +7,7 @@ Keys, tokens, list names and sort keys are at most 100 letters, digits and `-_.:
 a StoreError whose message says what to do and holds no secret.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -40,6 +41,23 @@ class Entry(NamedTuple):
     slot: Slot
     #: UTF-8, at most 32 KB.
     value: bytes
+
+
+def wide(name: str, ways: int) -> str:
+    """The name for a list that takes writes from the whole app, and may be spread `ways` ways.
+
+    A store may ignore this. It is a list like any other, and another `ways` is another list. Where
+    it is spread, reading it takes at least `ways` requests.
+    """
+    if not 1 <= ways <= 999:
+        raise ValueError("A list is spread 1 to 999 ways.")
+    return f"{name}.x{ways}"
+
+
+def ways_of(list_name: str) -> int:
+    """What `wide` was given for this name, or else 1."""
+    match = re.search(r"\.x([1-9][0-9]{0,2})$", list_name)
+    return int(match[1]) if match else 1
 
 
 class Freeing(bytes):
@@ -95,6 +113,13 @@ class Store(ABC):
         Raises DamagedJournalError if a piece of one of those batches is missing or corrupt. A
         batch that is missing whole may instead be left out, as if it were erased.
         """
+
+    async def poll(self, key: str, known: Head) -> Tail:
+        """`read` past `known`, for a caller that will ask again soon: it may see an append late.
+
+        A store overrides this only if it has a cheaper way to learn that nothing is new.
+        """
+        return await self.read(key, known.position)
 
     @abstractmethod
     async def erase(self, key: str, through: Head) -> None:

@@ -5,6 +5,7 @@
     KEY           POSITION.TOKEN          z: a deflated batch, or the first of its n parts
     KEY           #POSITION.TOKEN#NUMBER  z: a further part
     #LIST         SORT_KEY                b: an entry's value
+    #LIST#NUMBER  SORT_KEY                the same, in one shard of a wide list
 
 An append is one transaction that moves the head on. Since a batch's key holds its token, no two
 journals ever share an item but the head, and a late reader or eraser can't mistake one for another.
@@ -13,11 +14,12 @@ journals ever share an item but the head, and a late reader or eraser can't mist
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 
 from sayso.errors import ConfigError, StoreError
 from sayso.stores.base import EMPTY, DamagedJournalError, Entry, Head, Slot, Tail, undamaged
 from sayso.stores.dynamodb_table import IAM_ACTIONS, Item, RefusedError, Table
+from sayso.stores.spreading import merged, shard_of
 from sayso.stores.threaded import CONNECTIONS, ThreadedStore, TransientError, retried
 
 __all__ = ["IAM_ACTIONS", "DynamoStore", "create_table"]
@@ -43,6 +45,9 @@ class DynamoStore(ThreadedStore):
     def __init__(self, table: str) -> None:
         super().__init__(threads=CONNECTIONS)
         self._table = Table(table)
+
+    async def entries(self, list_name: str, after: str = "", limit: int = 100) -> list[Entry]:
+        return await merged(list_name, after, limit, super().entries)
 
     def _append(
         self,
@@ -162,7 +167,7 @@ class DynamoStore(ThreadedStore):
 
     def _entries(self, list_name: str, after: str, limit: int) -> list[Entry]:
         pages = self._table.pages(f"#{list_name}", after, Limit=limit, ProjectionExpression="sk, b")
-        items = islice(chain.from_iterable(pages), limit)
+        items = chain.from_iterable(pages)
         return [Entry(Slot(list_name, item["sk"]["S"]), item["b"]["S"].encode()) for item in items]
 
     def _close(self) -> None:
@@ -236,7 +241,7 @@ def _key(partition: str, sort: str) -> Item:
 
 
 def _slot(slot: Slot) -> Item:
-    return _key(f"#{slot.list_name}", slot.sort_key)
+    return _key(f"#{shard_of(slot)}", slot.sort_key)
 
 
 def _part_key(key: str, name: str, number: int) -> Item:

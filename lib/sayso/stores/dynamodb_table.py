@@ -100,7 +100,7 @@ class Table:
         return retried(attempt)
 
     def pages(self, partition: str, after: str = "", **request: Any) -> Iterator[list[Item]]:
-        """A partition's items whose sort keys follow `after`."""
+        """A partition's items whose sort keys follow `after`. A `Limit` counts across pages."""
         values = {":p": {"S": partition}} | ({":s": {"S": after}} if after else {})
         request |= {
             "KeyConditionExpression": "pk = :p AND sk > :s" if after else "pk = :p",
@@ -110,7 +110,9 @@ class Table:
         while True:
             page = self.call("query", **request)
             yield page["Items"]
-            if "LastEvaluatedKey" not in page:
+            if "Limit" in request:
+                request["Limit"] -= len(page["Items"])
+            if "LastEvaluatedKey" not in page or request.get("Limit") == 0:
                 return
             request["ExclusiveStartKey"] = page["LastEvaluatedKey"]
 
