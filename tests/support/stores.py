@@ -37,6 +37,7 @@ REMOTE = ("dynamodb", "kv", "redis")
 KINDS = ("sqlite", *REMOTE)
 PASSWORD = "sesame-4f1c"
 PAGE_BYTES = 1024 * 1024
+DURABLE_REDIS = ("--appendonly", "yes", "--appendfsync", "always")
 
 numbers = itertools.count(1)
 at_exit = ExitStack()
@@ -152,8 +153,8 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def _start(command, port, env=()):
-    folder = at_exit.enter_context(tempfile.TemporaryDirectory())
+def _start(stack, command, port, env=()):
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
     process = subprocess.Popen(
         command,
         env={**os.environ, **dict(env), "TMPDIR": folder},
@@ -161,8 +162,8 @@ def _start(command, port, env=()):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
-    at_exit.callback(process.wait)
-    at_exit.callback(process.kill)
+    stack.callback(process.wait)
+    stack.callback(process.kill)
     while process.poll() is None:
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
             return port
@@ -182,7 +183,7 @@ def ministack_port():
         "AWS_EC2_METADATA_DISABLED": "true",
         "LOG_LEVEL": "ERROR",
     }
-    return _start([sys.executable, "-m", "ministack"], port, env)
+    return _start(at_exit, [sys.executable, "-m", "ministack"], port, env)
 
 
 @cache
@@ -193,13 +194,16 @@ def _ministack():
     return session.client("dynamodb", endpoint_url=f"http://127.0.0.1:{ministack_port()}")
 
 
+def start_redis(stack, *settings):
+    """A server with Redis's own defaults, but for these. Returns its port."""
+    port = free_port()
+    options = ["--bind", "127.0.0.1", "--port", str(port), "--requirepass", PASSWORD, "--save", ""]
+    return _start(stack, [needs.program("redis-server"), *options, *settings], port)
+
+
 @cache
 def redis_port():
-    port = free_port()
-    options = ["--bind", "127.0.0.1", "--port", str(port), "--requirepass", PASSWORD]
-    return _start(
-        [needs.program("redis-server"), *options, "--save", "", "--databases", "2000"], port
-    )
+    return start_redis(at_exit, *DURABLE_REDIS, "--databases", "2000")
 
 
 def _sqlite(backend, stack):
@@ -354,6 +358,11 @@ def _script_request(words, body):
 
 
 class UpstashWire(HttpWire):
+    def receive(self):
+        while (request := super().receive()) and request.operation == "INFO":
+            self.wfile.write(self.serve(request))  # Like a greeting: sent once, and not billed.
+        return request
+
     def describe(self, body):
         return _script_request(json.loads(body), body)
 

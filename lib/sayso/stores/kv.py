@@ -10,6 +10,7 @@
 Reads are scripts too: Upstash may serve a plain read, or EVAL_RO, from a replica that is behind.
 """
 
+import re
 from abc import abstractmethod
 from codecs import getincrementaldecoder
 from collections.abc import Sequence
@@ -168,6 +169,12 @@ def refusal(text: str) -> StoreError:
     return StoreError(
         "The Redis store refused a command. Check that it allows EVAL and isn't a cluster."
     )
+
+
+def info_field(info: str, name: str) -> str | None:
+    """One field of the reply to INFO."""
+    match = re.search(rf"^{name}:(\S+)", info, re.MULTILINE)
+    return match[1] if match else None
 
 
 class KvStore(ThreadedStore):

@@ -10,7 +10,7 @@ import httpx
 
 from sayso.errors import ConfigError, MissingSettingError, StoreError
 from sayso.settings import text
-from sayso.stores.kv import KvStore, refusal
+from sayso.stores.kv import KvStore, info_field, refusal
 from sayso.stores.threaded import (
     CONNECT_SECONDS,
     CONNECTIONS,
@@ -31,6 +31,7 @@ class UpstashStore(KvStore):
         self._token = token
         self._client: httpx.Client | None = None
         self._connecting = threading.Lock()
+        self._is_checked = False
 
     @classmethod
     def from_environment(cls) -> "UpstashStore":
@@ -55,6 +56,27 @@ class UpstashStore(KvStore):
         )
 
     def _send(self, command: Sequence[str | int]) -> Any:
+        if not self._is_checked:
+            self._refuse_eviction()
+        reply = self._post(command)
+        self._is_checked = True
+        return reply
+
+    def _refuse_eviction(self) -> None:
+        """Upstash always writes to disk. Eviction is a switch in its console, which INFO shows."""
+        try:
+            info = str(self._post(["INFO"]))
+        except TransientError:
+            raise
+        except StoreError:
+            return  # A token may be barred from INFO. Any other fault fails the command too.
+        if info_field(info, "maxmemory_policy") not in (None, "noeviction"):
+            raise StoreError(
+                "The KV store evicts keys, and an evicted key is a lost thread. Turn Eviction off "
+                "in the database's settings, so that its maxmemory-policy is noeviction."
+            )
+
+    def _post(self, command: Sequence[str | int]) -> Any:
         try:
             response = self._connect().post(self._url, json=command)
         except httpx.RequestError as error:
