@@ -1,5 +1,4 @@
 import json
-from base64 import b64encode
 from typing import Any
 
 import pytest
@@ -111,39 +110,6 @@ def test_common_settings_are_valid_together(wire, choice, effort):
 def test_images_and_pdfs_go_in(wire):
     sent = json.dumps(checked(wire, [user_message(PNG, PDF, PDF)]))
     assert (sent.count("UE5H"), sent.count("UERG")) == (1, 2)
-
-
-def saved_as(encoding, text):
-    url = f"data:text/csv;base64,{b64encode(text.encode(encoding)).decode()}"
-    return [user_message(FilePart(url=url, media_type="text/csv", filename="a.csv"))]
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("text", ["€", "José;São Paulo\r\n日本語"])
-def test_a_text_file_becomes_text(encoding, text):
-    [sent] = build("chat", saved_as(encoding, text))["messages"]
-    assert sent["content"] == f"Attached file a.csv:\n\n{text}"
-
-
-def test_words_and_a_text_file_are_one_string_since_some_servers_take_no_list():
-    [prompt] = saved_as("utf-8", "a,b")
-    [sent] = build("chat", [user_message("Sum this", *prompt.parts)])["messages"]
-    assert sent["content"] == "Sum this\n\nAttached file a.csv:\n\na,b"
-
-
-@pytest.mark.parametrize("text", ["€", "José;São Paulo;42,50 €\r\nO\u2019Brien;Köln;£20"])
-def test_a_file_as_windows_saves_it_is_read_and_the_model_is_told_how(text):
-    [sent] = build("chat", saved_as("cp1252", text))["messages"]
-    head, _, read = sent["content"].partition("\n\n")
-    assert ("Windows-1252" in head, read) == (True, text)
-
-
-@pytest.mark.parametrize(
-    ("encoding", "text"), [("cp1251", "1,Москва"), ("cp932", "住所,東京都"), ("utf-16-le", "José")]
-)
-def test_another_unmarked_encoding_is_not_guessed(encoding, text):
-    with pytest.raises(AttachmentRejectedError, match="Save it as UTF-8"):
-        build("chat", saved_as(encoding, text))
 
 
 @every_wire

@@ -2,6 +2,7 @@
 
 import json
 
+from sayso.conversation.attachments import Attachment
 from sayso.conversation.draft import Block, Draft
 from sayso.data import present
 from sayso.messages import Message, ReasoningPart, ToolCallPart, Usage
@@ -9,7 +10,7 @@ from sayso.models import ModelRequest, ModelSettings
 from sayso.providers import claude
 from sayso.providers.decoding import SseDecoder
 from sayso.providers.failures import Rejection
-from sayso.providers.history import Attachment, Json, failed, result_text, wire_name
+from sayso.providers.history import Json, failed, result_text, wire_name
 from sayso.providers.settings import endpoint, require_key
 from sayso.providers.transport import HttpModel
 from sayso.providers.turns import PLACEHOLDER, TurnWriter
@@ -109,7 +110,7 @@ class _Turns(TurnWriter):
             source = {"type": "url", "url": file.url}
         else:
             source = {"type": "base64", "media_type": file.media_type, "data": file.base64}
-        return {"type": "image" if file.kind == "image" else "document", "source": source}
+        return {"type": "image" if file.is_image else "document", "source": source}
 
     def reasoning(self, part: ReasoningPart, message: Message) -> Json | None:
         if not part.state:

@@ -10,13 +10,14 @@ from urllib.parse import quote
 
 from pydantic_core import to_json
 
+from sayso.conversation.attachments import Attachment
 from sayso.data import present
 from sayso.errors import ConfigError, MissingSettingError, ModelError
 from sayso.messages import Message, ReasoningPart, ToolCallPart
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers import claude
 from sayso.providers.bedrock_decoder import BedrockDecoder
-from sayso.providers.history import Attachment, Json, failed, result_text, wire_name
+from sayso.providers.history import Json, failed, result_text, wire_name
 from sayso.providers.settings import endpoint, find_key
 from sayso.providers.transport import HttpModel
 from sayso.providers.turns import PLACEHOLDER, TurnWriter
@@ -53,7 +54,7 @@ class _Turns(TurnWriter):
 
     def file(self, file: Attachment) -> Json:
         content = {"format": file.media_type.partition("/")[2], "source": {"bytes": file.base64}}
-        if file.kind == "image":
+        if file.is_image:
             return {"image": content}
         # Names must differ within a request, and may hold little but letters and single spaces.
         self._documents += 1

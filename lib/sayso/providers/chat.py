@@ -6,13 +6,13 @@ from urllib.parse import SplitResult
 
 from pydantic_core import to_json
 
+from sayso.conversation.attachments import Attachment
 from sayso.data import present
 from sayso.messages import Message, ToolCallPart
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers.chat_decoder import ChatDecoder
 from sayso.providers.history import (
     TOOL_MODES,
-    Attachment,
     Json,
     result_text,
     short_id,
@@ -120,7 +120,7 @@ def _prompt(content: list[str | Attachment]) -> str | list[Json]:
 def _content(content: str | Attachment) -> Json:
     if isinstance(content, str):
         return {"type": "text", "text": content}
-    if content.kind == "image":
+    if content.is_image:
         return {"type": "image_url", "image_url": {"url": content.url}}
     data = f"data:{content.media_type};base64,{content.base64}"
     return {"type": "file", "file": {"filename": content.name, "file_data": data}}

@@ -1,15 +1,11 @@
 """What every request builder needs to know about stored messages."""
 
 import re
-from base64 import b64decode, b64encode
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
-from contextlib import suppress
 from hashlib import sha256
-from typing import Any, Literal, NamedTuple
-from urllib.parse import unquote_to_bytes
+from typing import Any
 
-from sayso.errors import AttachmentRejectedError
+from sayso.conversation.attachments import Attachment, read
 from sayso.messages import FilePart, Message, ReasoningPart, TextPart, ToolCallPart
 from sayso.models import ModelRequest, ModelSettings
 
@@ -17,33 +13,7 @@ Json = dict[str, Any]
 
 TOOL_MODES = ("auto", "none", "required")
 
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-#: A binary file has NULs, and another script would come out as runs of accented letters.
-_NOT_WESTERN = rb"\0|[\xc0-\xff]{4}"
-_GUESSED = "read as Windows-1252; if letters look wrong, ask for it in UTF-8"
-
-
-class Attachment(NamedTuple):
-    kind: Literal["image", "pdf"]
-    media_type: str
-    name: str
-    #: A `data:` URL in its plainest form, or an https URL that only the vendor may fetch.
-    url: str
-    #: The `FilePart.url` that it was read from.
-    origin: str
-
-    @property
-    def is_link(self) -> bool:
-        return not self.url.startswith("data:")
-
-    @property
-    def base64(self) -> str:
-        if self.is_link:
-            raise AttachmentRejectedError(
-                f"This model takes no links to files. Attach {self.name} itself.", url=self.origin
-            )
-        return self.url.partition(",")[2]
 
 
 def user_content(message: Message) -> Iterator[str | Attachment]:
@@ -52,46 +22,16 @@ def user_content(message: Message) -> Iterator[str | Attachment]:
         if part.type == "text" and part.text.strip():
             yield part.text
         elif part.type == "file":
-            try:
-                yield _attachment(part)
-            except AttachmentRejectedError as error:
-                error.url = part.url
-                raise
+            yield _file(part)
 
 
-def _attachment(part: FilePart) -> str | Attachment:
-    media_type = part.media_type.partition(";")[0].strip().lower().replace("/jpg", "/jpeg")
-    is_pdf = media_type == "application/pdf"
-    name = part.filename or ("attachment.pdf" if is_pdf else "attachment")
-    url = part.url.strip()
-    if url[:5].lower() == "data:":
-        head, _, data = url.partition(",")
-        if not head.lower().endswith(";base64"):
-            data = b64encode(unquote_to_bytes(data)).decode()
-        if media_type.startswith("text/"):
-            return _as_text(data, name)
-        url = f"data:{media_type};base64,{data}"
-    elif url[:8].lower() != "https://":
-        raise AttachmentRejectedError(f"{name} is neither a data: URL nor an https link.")
-    if not is_pdf and media_type not in _IMAGES:
-        raise AttachmentRejectedError(
-            f"The model can't read {name}. Attach a PNG, JPEG, GIF, WebP, PDF or text file itself."
-        )
-    return Attachment("pdf" if is_pdf else "image", media_type, name, url, part.url)
-
-
-def _as_text(base64: str, name: str) -> str:
-    # Detection libraries misread some valid UTF-8, so the one guess is made here, and owned up to.
-    with suppress(ValueError):
-        data = b64decode(base64)
-        with suppress(UnicodeError):
-            encoding = "utf-16" if data[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig"
-            return f"Attached file {name}:\n\n{data.decode(encoding)}"
-        if not re.search(_NOT_WESTERN, data):
-            return f"Attached file {name} ({_GUESSED}):\n\n{data.decode('cp1252')}"
-    raise AttachmentRejectedError(
-        f"{name} can't be read as text. Save it as UTF-8, and attach it again."
-    )
+def _file(part: FilePart) -> str | Attachment:
+    file = read(part)
+    if file.text is not None:
+        return f"Attached file {file.name}:\n\n{file.text}"
+    if file.media_type.startswith("text/"):
+        raise file.link_refused()
+    return file
 
 
 def step_content(
@@ -131,10 +71,8 @@ def forces_a_call(request: ModelRequest, settings: ModelSettings) -> bool:
 
 def binary_files(request: ModelRequest) -> list[FilePart]:
     """The files that a vendor is sent as files, and not as text."""
-    parts = (
-        p for message in request.messages if message.role != "assistant" for p in message.parts
-    )
-    return [p for p in parts if p.type == "file" and not p.media_type.startswith("text/")]
+    parts = (p for m in request.messages if m.role in ("user", "note") for p in m.parts)
+    return [part for part in parts if part.type == "file" and read(part).text is None]
 
 
 def system_texts(request: ModelRequest) -> list[str]:

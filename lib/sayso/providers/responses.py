@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pydantic_core import to_json
 
+from sayso.conversation.attachments import Attachment
 from sayso.conversation.draft import Block, Draft
 from sayso.data import present
 from sayso.messages import Message, TextPart, Usage
@@ -12,7 +13,6 @@ from sayso.providers.decoding import SseDecoder
 from sayso.providers.failures import Rejection, refusal
 from sayso.providers.history import (
     TOOL_MODES,
-    Attachment,
     Json,
     result_text,
     step_content,
@@ -206,7 +206,7 @@ def _said(part: TextPart, item_id: str | None, phase: str | None) -> Json:
 def _content(content: str | Attachment) -> Json:
     if isinstance(content, str):
         return {"type": "input_text", "text": content}
-    if content.kind == "image":
+    if content.is_image:
         return {"type": "input_image", "image_url": content.url, "detail": "auto"}
     if content.is_link:
         return {"type": "input_file", "file_url": content.url}

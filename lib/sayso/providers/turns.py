@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
+from sayso.conversation.attachments import Attachment
 from sayso.messages import Message, ReasoningPart, ToolCallPart
 from sayso.models import ToolSpec
-from sayso.providers.history import Attachment, Json, step_content, user_content, wire_id
+from sayso.providers.history import Json, step_content, user_content, wire_id
 
 #: Offered when there are no tools, since a history with calls is refused without any.
 PLACEHOLDER = ToolSpec(
