@@ -1,11 +1,9 @@
 """Reads Bedrock's ConverseStream, whose events come in AWS's binary frames."""
 
 from base64 import b64decode, b64encode
-from functools import lru_cache
 from struct import error as StructError
-from types import SimpleNamespace
 
-from botocore.eventstream import EventStreamBuffer, EventStreamHeaderParser, ParserError
+from botocore.eventstream import EventStreamBuffer, ParserError
 
 from sayso.conversation.draft import Block, Draft
 from sayso.messages import Usage
@@ -18,11 +16,6 @@ class BedrockDecoder(Decoder):
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._frames = EventStreamBuffer()
-        # Nearly every frame has the same headers, and parsing them is half of its cost. Should
-        # botocore rename this attribute, only the saving is lost.
-        self._frames._header_parser = SimpleNamespace(
-            parse=lru_cache(8)(EventStreamHeaderParser().parse)
-        )
         #: The calls that have begun and not ended. None stands for a tool that Bedrock runs.
         self._calls: dict[int, Block | None] = {}
         self._is_reasoning = False
