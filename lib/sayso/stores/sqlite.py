@@ -72,6 +72,10 @@ class SqliteStore(ThreadedStore):
             raise ConfigError("SAYSO_STORE names a home folder that can't be found.") from error
         self._local = threading.local()
 
+    async def aclose(self) -> None:
+        await self._run(self._close)  # Only the thread that opened a connection may close it.
+        await super().aclose()
+
     def _append(
         self,
         key: str,

@@ -1,21 +1,17 @@
 """What the real stores share: blocking clients, kept off the event loop.
 
 A blocking client belongs to no loop, so one store serves any number of them. The threads are the
-store's own, so that slow tools can't hold up a lease's renewal. An executor would do, but it wraps
-each call in a second future, which costs nearly as much CPU as a SQLite append.
+store's own, so that slow tools can't hold up a lease's renewal.
 """
 
 import asyncio
 import os
 import random
-import threading
 import time
-import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from sayso.errors import StoreError
 from sayso.stores.base import Entry, Head, Slot, Store, Tail
@@ -61,7 +57,9 @@ class ThreadedStore(Store):
     """Each method of the contract, run as its blocking namesake on one of `threads` threads."""
 
     def __init__(self, threads: int) -> None:
-        self._pool = _Pool(threads)
+        self._threads = threads
+        # By process, since no thread survives a fork.
+        self._pools: dict[int, ThreadPoolExecutor] = {}
 
     async def append(
         self,
@@ -87,13 +85,23 @@ class ThreadedStore(Store):
         return await self._run(lambda: self._entries(list_name, after, limit)) if limit else []
 
     async def aclose(self) -> None:
-        if self._pool.size:
-            await self._run(self._close)
+        """Calls under way finish first, so that no thread or connection is left."""
+        if pool := self._pools.pop(os.getpid(), None):
+            await asyncio.to_thread(pool.shutdown)
+            self._close()
 
     def _run(self, call: Callable[[], T]) -> asyncio.Future[T]:
-        if self._pool.process != os.getpid():  # No thread survives a fork.
-            self._pool = _Pool(self._pool.limit)
-        return self._pool.run(call)
+        start_by = time.monotonic() + QUEUE_SECONDS
+
+        def unless_late() -> T:
+            if time.monotonic() > start_by:
+                raise StoreError("The store is answering too slowly to keep up. Try again.")
+            return call()
+
+        pool = self._pools.get(os.getpid()) or self._pools.setdefault(
+            os.getpid(), ThreadPoolExecutor(self._threads, THREAD_NAME)
+        )
+        return asyncio.get_running_loop().run_in_executor(pool, unless_late)
 
     @abstractmethod
     def _append(
@@ -120,62 +128,3 @@ class ThreadedStore(Store):
 
     @abstractmethod
     def _close(self) -> None: ...
-
-
-class _Job(NamedTuple):
-    future: asyncio.Future[Any]
-    call: Callable[[], Any]
-    start_by: float
-
-
-class _Pool:
-    """Threads that start when none is idle, and end when the pool is collected."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.size = 0
-        self.process = os.getpid()
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._idle: SimpleQueue[None] = SimpleQueue()
-        self._growing = threading.Lock()
-        weakref.finalize(self, self._jobs.put, None)
-
-    def run(self, call: Callable[[], T]) -> asyncio.Future[T]:
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        try:
-            self._idle.get_nowait()
-        except Empty:
-            self._grow()
-        self._jobs.put(_Job(future, call, time.monotonic() + QUEUE_SECONDS))
-        return future
-
-    def _grow(self) -> None:
-        with self._growing:
-            if self.size < self.limit:
-                queues = self._jobs, self._idle
-                threading.Thread(target=_serve, args=queues, name=THREAD_NAME, daemon=True).start()
-                self.size += 1
-
-
-def _serve(jobs: SimpleQueue[_Job | None], idle: SimpleQueue[None]) -> None:
-    while job := jobs.get():
-        settle, outcome = _perform(job)
-        idle.put(None)
-        with suppress(RuntimeError):  # The loop has closed, so no one is waiting.
-            job.future.get_loop().call_soon_threadsafe(_deliver, job.future, settle, outcome)
-        del job, settle, outcome  # They hold a batch, and the store whose end ends this thread.
-    jobs.put(None)
-
-
-def _perform(job: _Job) -> tuple[Callable[[Any], None], object]:
-    try:
-        if time.monotonic() > job.start_by:
-            raise StoreError("The store is answering too slowly to keep up. Try again.")
-        return job.future.set_result, job.call()
-    except Exception as error:
-        return job.future.set_exception, error
-
-
-def _deliver(future: asyncio.Future[Any], settle: Callable[[Any], None], outcome: object) -> None:
-    if not future.cancelled():
-        settle(outcome)

@@ -21,7 +21,7 @@ from sayso.stores.threaded import (
 )
 
 # httpx logs each request at INFO, which Vercel's runtime shows. A turn makes several.
-logging.getLogger("httpx").addFilter(lambda record: record.threadName != THREAD_NAME)
+logging.getLogger("httpx").addFilter(lambda record: THREAD_NAME not in str(record.threadName))
 
 
 class UpstashStore(KvStore):
