@@ -83,7 +83,7 @@ def test_a_forgotten_stores_threads_end(backend):
     before = set(threading.enumerate())
     store = open_store(backend.url)
     asyncio.run(store.read("a"))
-    (thread,) = (t for t in set(threading.enumerate()) - before if t.name == "sayso-store")
+    (thread,) = (t for t in set(threading.enumerate()) - before if "sayso-store" in t.name)
     del store
     for _ in range(200):
         gc.collect()
@@ -91,3 +91,49 @@ def test_a_forgotten_stores_threads_end(backend):
         if not thread.is_alive():
             break
     assert not thread.is_alive()
+
+
+LEFT_OPEN = """
+import asyncio, os, threading
+from sayso.stores import open_store
+
+async def main():
+    before = set(os.listdir("/dev/fd"))
+    store = open_store(os.environ["SAYSO_STORE"])
+    reads = asyncio.gather(*(store.read("a") for _ in range(40)))
+    await asyncio.sleep(0)
+    await store.aclose()
+    await reads
+    threads = [thread for thread in threading.enumerate() if "sayso" in thread.name]
+    print(*threads, *set(os.listdir("/dev/fd")) - before)
+
+asyncio.run(main())
+"""
+
+FORKED = """
+import asyncio, os
+from sayso.stores import open_store
+
+async def read(times):
+    for _ in range(times):
+        assert (await store.read(key)).batches == [(1, key.encode())]
+
+store, key = open_store(os.environ["SAYSO_STORE"]), "parent"
+asyncio.run(read(1))
+key = "parent" if os.fork() else "child"
+asyncio.run(read(30))
+if key == "parent":
+    assert os.wait()[1] == 0
+    asyncio.run(read(1))
+asyncio.run(store.aclose())
+"""
+
+
+def test_closing_waits_for_calls_and_leaves_no_thread_or_connection(backend):
+    assert subprocess.check_output([sys.executable, "-c", LEFT_OPEN], text=True).split() == []
+
+
+async def test_a_store_that_was_used_before_a_fork_works_on_both_sides(store):
+    for key in ("parent", "child"):
+        await grow(store, key, key.encode())
+    subprocess.run([sys.executable, "-c", FORKED], check=True, timeout=60)

@@ -1,7 +1,6 @@
 """Requests to one DynamoDB table: the client, its retries, and what each failure means."""
 
 import re
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from sayso.stores.threaded import (
     CONNECT_SECONDS,
     CONNECTIONS,
     REPLY_SECONDS,
+    PerProcess,
     TransientError,
     retried,
     unanswered,
@@ -73,8 +73,7 @@ class Table:
                 "letters, digits and `_.-`."
             )
         self.name = name
-        self._client: Any = None
-        self._connecting = threading.Lock()
+        self._client = PerProcess(_connect)
 
     def call(self, operation: str, **request: Any) -> Item:
         return retried(lambda: self._attempt(operation, TableName=self.name, **request))
@@ -126,8 +125,8 @@ class Table:
             self._write([{"DeleteRequest": {"Key": key}} for key in keys[start : start + 25]])
 
     def close(self) -> None:
-        if self._client:
-            self._client.close()
+        if client := self._client.take():
+            client.close()
 
     def _write(self, writes: list[Item]) -> None:
         def attempt() -> None:
@@ -142,9 +141,7 @@ class Table:
         from botocore import exceptions
 
         try:
-            with self._connecting:
-                self._client = self._client or _connect()
-            reply: Item = getattr(self._client, operation)(**request)
+            reply: Item = getattr(self._client.get(), operation)(**request)
         except exceptions.ClientError as error:
             raise self._refusal(error.response) from error
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
@@ -168,8 +165,9 @@ class Table:
         if reasons & BUSY or response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
             return RefusedForNowError("DynamoDB is busy. Try again.", reasons)
         if code == "ResourceNotFoundException":
+            region = self._client.get().meta.region_name
             advice = (
-                f"There is no DynamoDB table {self.name} in {self._client.meta.region_name}. "
+                f"There is no DynamoDB table {self.name} in {region}. "
                 "Run `sayso create-table`, or check SAYSO_STORE and AWS_REGION."
             )
         elif code == "AccessDeniedException":

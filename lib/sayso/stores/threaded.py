@@ -7,11 +7,12 @@ store's own, so that slow tools can't hold up a lease's renewal.
 import asyncio
 import os
 import random
+import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from sayso.errors import StoreError
 from sayso.stores.base import Entry, Head, Slot, Store, Tail
@@ -53,13 +54,31 @@ def retried(attempt: Callable[[], T]) -> T:
         pause = min(pause * 2, RETRY_SECONDS / 6)
 
 
+class PerProcess(Generic[T]):
+    """Made on first use, and again after a fork, which must share no connection or thread."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._made: dict[int, T] = {}
+        self._making = threading.Lock()
+
+    def get(self) -> T:
+        with self._making:
+            if (process := os.getpid()) not in self._made:
+                self._made[process] = self._make()
+            return self._made[process]
+
+    def take(self) -> T | None:
+        """Hand it over to be closed, if it was made. The next use makes another."""
+        with self._making:
+            return self._made.pop(os.getpid(), None)
+
+
 class ThreadedStore(Store):
     """Each method of the contract, run as its blocking namesake on one of `threads` threads."""
 
     def __init__(self, threads: int) -> None:
-        self._threads = threads
-        # By process, since no thread survives a fork.
-        self._pools: dict[int, ThreadPoolExecutor] = {}
+        self._pool = PerProcess(lambda: ThreadPoolExecutor(threads, THREAD_NAME))
 
     async def append(
         self,
@@ -86,7 +105,7 @@ class ThreadedStore(Store):
 
     async def aclose(self) -> None:
         """Calls under way finish first, so that no thread or connection is left."""
-        if pool := self._pools.pop(os.getpid(), None):
+        if pool := self._pool.take():
             await asyncio.to_thread(pool.shutdown)
             self._close()
 
@@ -98,10 +117,7 @@ class ThreadedStore(Store):
                 raise StoreError("The store is answering too slowly to keep up. Try again.")
             return call()
 
-        pool = self._pools.get(os.getpid()) or self._pools.setdefault(
-            os.getpid(), ThreadPoolExecutor(self._threads, THREAD_NAME)
-        )
-        return asyncio.get_running_loop().run_in_executor(pool, unless_late)
+        return asyncio.get_running_loop().run_in_executor(self._pool.get(), unless_late)
 
     @abstractmethod
     def _append(

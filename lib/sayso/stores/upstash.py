@@ -2,7 +2,6 @@
 
 import logging
 import re
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from sayso.stores.threaded import (
     CONNECTIONS,
     REPLY_SECONDS,
     THREAD_NAME,
+    PerProcess,
     TransientError,
     unanswered,
 )
@@ -29,8 +29,7 @@ class UpstashStore(KvStore):
         super().__init__(prefix)
         self._url = httpx.URL(url)
         self._token = token
-        self._client: httpx.Client | None = None
-        self._connecting = threading.Lock()
+        self._client = PerProcess(self._connect)
         self._is_checked = False
 
     @classmethod
@@ -78,7 +77,7 @@ class UpstashStore(KvStore):
 
     def _post(self, command: Sequence[str | int]) -> Any:
         try:
-            response = self._connect().post(self._url, json=command)
+            response = self._client.get().post(self._url, json=command)
         except httpx.RequestError as error:
             raise unanswered("The KV store") from error
         if response.status_code == 429 or response.is_server_error:
@@ -98,17 +97,14 @@ class UpstashStore(KvStore):
         )
 
     def _connect(self) -> httpx.Client:
-        with self._connecting:
-            self._client = self._client or httpx.Client(
-                headers={"authorization": f"Bearer {self._token}"},
-                timeout=httpx.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
-                limits=httpx.Limits(max_connections=CONNECTIONS, keepalive_expiry=30),
-                # Loading the trusted certificates is slow, and plain HTTP has no use for them.
-                verify=self._url.scheme == "https",
-            )
-            return self._client
+        return httpx.Client(
+            headers={"authorization": f"Bearer {self._token}"},
+            timeout=httpx.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
+            limits=httpx.Limits(max_connections=CONNECTIONS, keepalive_expiry=30),
+            # Loading the trusted certificates is slow, and plain HTTP has no use for them.
+            verify=self._url.scheme == "https",
+        )
 
     def _close(self) -> None:
-        client, self._client = self._client, None
-        if client:
+        if client := self._client.take():
             client.close()
