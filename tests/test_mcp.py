@@ -1,6 +1,7 @@
 import importlib
 import logging
 import os
+import subprocess
 import sys
 
 import httpx2
@@ -8,8 +9,9 @@ import pytest
 from mcp import MCPError, types
 
 import sayso as ai
-from sayso import mcp
 from sayso.errors import ConfigError, MissingSettingError
+from sayso.mcp import server as mcp_server
+from sayso.mcp import session as mcp_session
 from sayso.stores.memory import MemoryStore
 from sayso.testing import ScriptedModel, call
 from tests.support.chat import Chat, client, make_app
@@ -153,6 +155,9 @@ async def test_odd_names_are_fitted_and_a_broken_schema_is_left_out(shop):
     ("answer", "status", "output"),
     [
         (said("{}", structured_content={"left": 3}), "ok", {"left": 3}),
+        (said('{ "left": 3 }', structured_content={"left": 3}), "ok", {"left": 3}),
+        (said("Hi", structured_content={"result": "Hi"}), "ok", {"result": "Hi"}),
+        (said("Hi", structured_content={"n": 3}), "ok", {"text": "Hi", "data": {"n": 3}}),
         (said("x" * 2_000_000), "ok", "x" * 2_000_000),
         (
             types.CallToolResult(content=[types.ImageContent(data="AAAA", mime_type="image/png")]),
@@ -161,12 +166,53 @@ async def test_odd_names_are_fitted_and_a_broken_schema_is_left_out(shop):
         ),
         (said(f"{TOKEN} may not.", is_error=True), "error", "[redacted] may not."),
     ],
-    ids=["data", "large", "image", "error"],
+    ids=["data", "repeated", "wrapped", "both", "large", "image", "error"],
 )
 async def test_results(shop, answer, status, output):
     shop.result = answer
     result = await Desk(shop, REFUND, free=["refund"]).result()
     assert (result.status, result.output) == (status, output)
+
+
+async def test_an_odd_tool_hides_no_other(shop, caplog):
+    pair = {"properties": {"at": {"items": [{"multipleOf": 0.01}, {"pattern": r"^\p{L}$"}]}}}
+    usable = [
+        {"name": "untyped", "inputSchema": pair, "outputSchema": {"type": "array"}},
+        {"name": "nulls", "inputSchema": {"type": "object", "required": None}, "icons": 1},
+        {"name": "bare", "description": None},
+    ]
+    broken = [{"type": "string"}, {"properties": {"a": "text"}}, {"$ref": "#/gone"}, "object"]
+    tools = [{"name": f"broken{n}", "inputSchema": schema} for n, schema in enumerate(broken)]
+    shop.raw["tools/list"] = {"tools": [*tools, None, {}, *usable]}
+    asked = call("shop_untyped", at=[19.99, "é"])
+    desk = Desk(shop, asked, free=["untyped"], rules={"broken0": True})
+    assert (await desk.result()).output == "Done."
+    assert desk.offered == ["shop_untyped", "shop_nulls", "shop_bare"]
+    assert caplog.text.count("is not offered") == len(broken)
+
+
+@pytest.mark.parametrize(
+    ("raw", "status", "told"),
+    [
+        ({"resultType": "input_required", "requestState": "1"}, "error", "was not run"),
+        ({"structuredContent": {"left": 3}}, "ok", '{"left":3}'),
+        ({"content": [{"type": "video"}, {"type": "text", "text": "Sent."}]}, "ok", "Sent."),
+        ({"structuredContent": {"why": "Closed"}, "isError": True}, "error", "Closed"),
+        ({}, "unknown", "no usable answer"),
+    ],
+)
+async def test_odd_results(shop, raw, status, told):
+    shop.raw["tools/call"] = raw
+    result = await Desk(shop, REFUND, free=["refund"]).result()
+    assert (result.status, told in result.text) == (status, True)
+    assert [method for method, _ in shop.requests].count("tools/call") == 1
+
+
+def test_the_library_is_not_imported_at_start_up():
+    program = "from sayso import mcp; mcp.Server('shop', 'http://localhost'); import sys"
+    subprocess.run(
+        [sys.executable, "-c", f"{program}; assert 'mcp' not in sys.modules"], check=True
+    )
 
 
 CHANGES = {
@@ -221,9 +267,9 @@ async def test_a_change_that_one_call_finds_does_not_clear_its_sibling(shop):
 async def test_a_fault_before_the_call_is_sent_means_not_run(shop, faults, cause, monkeypatch):
     desk = Desk(shop, REFUND)
     reply = await desk.ask()
-    monkeypatch.setattr(mcp, "CLOSE_SECONDS", 0.1)
+    monkeypatch.setattr(mcp_session, "CLOSE_SECONDS", 0.1)
     if "stall" in faults.values():
-        monkeypatch.setattr(mcp, "LIST_SECONDS", 0.3)
+        monkeypatch.setattr(mcp_session, "LIST_SECONDS", 0.3)
     shop.faults = faults
     outcome = await desk.approve(reply)
     assert (outcome.result.status, outcome.reply.text) == ("error", "Anything else?")
@@ -233,7 +279,7 @@ async def test_a_fault_before_the_call_is_sent_means_not_run(shop, faults, cause
 
 @pytest.mark.parametrize("fault", [502, 200, "hang up", "stall", "error"])
 async def test_a_fault_after_it_is_sent_means_unknown(shop, fault, monkeypatch):
-    monkeypatch.setattr(mcp, "CLOSE_SECONDS", 0.1)
+    monkeypatch.setattr(mcp_session, "CLOSE_SECONDS", 0.1)
     if fault == "error":
         shop.result = MCPError(types.INVALID_PARAMS, "The result does not fit its schema")
     else:
@@ -248,7 +294,7 @@ async def test_a_fault_after_it_is_sent_means_unknown(shop, fault, monkeypatch):
 
 
 async def test_a_result_is_kept_though_the_session_cannot_be_ended(shop, monkeypatch):
-    monkeypatch.setattr(mcp, "CLOSE_SECONDS", 0.1)
+    monkeypatch.setattr(mcp_session, "CLOSE_SECONDS", 0.1)
     shop.faults = {"DELETE": "stall"}
     assert (await Desk(shop, REFUND, free=["refund"]).result()).output == "Done."
 
@@ -282,7 +328,7 @@ async def test_listings_are_kept_apart_by_user_and_outlast_an_outage(shop, monke
         return [tool.name for tool in await server.tools(ai.ToolContext(ai.Principal(who)))]
 
     assert await names("ann") == ["shop_refund", "shop_lookup"]
-    monkeypatch.setattr(mcp, "FRESH_SECONDS", 0)
+    monkeypatch.setattr(mcp_server, "FRESH_SECONDS", 0)
     shop.tools = [definition("lookup")]
     assert await names("bob") == ["shop_lookup"]
     shop.faults = {"*": 503}

@@ -46,6 +46,8 @@ class Shop:
         self.result = said("Done.")
         #: By MCP or HTTP method: "stall", "hang up", or an HTTP status.
         self.faults = {}
+        #: By MCP method: a result to send as it is, which the library's own server would refuse.
+        self.raw = {}
         #: The name and arguments of each call that ran.
         self.calls = []
         #: The method and headers of each request.
@@ -89,6 +91,10 @@ class Shop:
             error = {"code": -32000, "message": f"No: {request.headers.get('authorization')}"}
             refusal = JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, fault)
             return await refusal(scope, receive, send)
+        if method in self.raw:
+            result = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+            answer = {"id": json.loads(body)["id"], "result": result | self.raw[method]}
+            return await JSONResponse({"jsonrpc": "2.0", **answer})(scope, receive, send)
         unread = [{"type": "http.request", "body": body}]
 
         async def replay():
