@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import sayso as ai
 from sayso import otel
 from sayso.errors import ModelError
+from sayso.messages import ToolCallPart, ToolResult, Usage
 from sayso.stores.memory import MemoryStore
 from sayso.testing import ScriptedModel
 from tests.support.chat import Chat, client, make_app
@@ -113,6 +114,30 @@ async def test_content_when_asked_for(recorder, monkeypatch):
     assert json.loads(call["gen_ai.tool.call.result"]) == "receipt 77"
     (answer,) = json.loads(step["gen_ai.output.messages"])
     assert answer["parts"] == [{"type": "text", "content": "All settled."}]
+
+
+@pytest.mark.parametrize("value", ["x" * 999, 'é"\n\x01😀' * 99, [{"n": [1.5, None, "ab"]}] * 99])
+def test_long_content_is_valid_json_wherever_it_is_cut(recorder, value, monkeypatch):
+    tracer = recorder.tracer(content=True)
+    for limit in range(200, 240):
+        monkeypatch.setattr(otel, "MAX_CONTENT_CHARACTERS", limit)
+        with tracer.call(ToolCallPart(id="1", name="read", args={})) as span:
+            span.call_ended(ToolResult(status="ok", output=value))
+        recorder.provider.force_flush()
+        attributes = recorder.spans()[-1].attributes
+        assert len(cut := attributes["gen_ai.tool.call.result"]) <= limit
+        assert (json.loads(cut)[:2], attributes["sayso.content_cut"]) == (value[:2], True)
+
+
+async def test_a_step_inside_a_call_that_waits_is_its_child_with_all_its_tokens(recorder):
+    tracer, usage = recorder.tracer(), Usage(cache_write_tokens=7, reasoning_tokens=3)
+    with tracer.call(ToolCallPart(id="1", name="ask", args={})), tracer.step("a:b") as span:
+        span.step_ended(ai.assistant_message("Hi").model_copy(update={"usage": usage}))
+    await tracer.flush()
+    step, waiting = recorder.spans()
+    assert (step.parent, waiting.status.is_ok) == (waiting.context, True)
+    assert step.attributes["gen_ai.usage.cache_creation.input_tokens"] == 7
+    assert step.attributes["gen_ai.usage.reasoning.output_tokens"] == 3
 
 
 async def test_failures_are_marked_without_their_text(recorder):

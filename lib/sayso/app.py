@@ -126,7 +126,8 @@ def _tracer() -> Tracer | None:
         return None
     endpoint = text("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or text("OTEL_EXPORTER_OTLP_ENDPOINT")
     exports = endpoint and "otlp" in (text("OTEL_TRACES_EXPORTER") or "otlp").lower()
-    # Whoever has set up a provider has imported this.
+    # Only code that imported this can have set a global provider. Importing it just to ask would
+    # slow every cold start.
     if not exports and "opentelemetry.trace" not in sys.modules:
         return None
     from sayso.otel import OtelTracer, global_provider

@@ -5,15 +5,21 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from contextvars import Context
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from sayso import invocation
+from sayso.data import MAX_DEPTH
 from sayso.errors import MissingSettingError, SaysoError, logger
 from sayso.messages import Message, ToolCallPart, ToolResult
 from sayso.settings import text
 from sayso.tracing import Span, Tracer
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 _NO_EXTRA = "Tracing needs the extra sayso[otel]. Install it."
 
@@ -30,6 +36,13 @@ MAX_CONTENT_CHARACTERS = 32_000
 
 _PROVIDERS = {"bedrock": "aws.bedrock"}
 _FINISH_REASONS = {"tool-calls": "tool_call", "content-filter": "content_filter"}
+_USAGE = {
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
+    "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+}
 _W3C = TraceContextTextMapPropagator()
 
 
@@ -48,7 +61,7 @@ class OtelTracer(Tracer):
         by_setting = wanted in ("true", "span_only", "span_and_event")
         self._content = by_setting if content is None else content
         # Exporting blocks, and can't be interrupted.
-        self._exporter = ThreadPoolExecutor(1, thread_name_prefix="sayso-otel")
+        self._flusher = ThreadPoolExecutor(1, thread_name_prefix="sayso-otel")
         self._overdue: Future[object] | None = None
 
     @asynccontextmanager
@@ -83,19 +96,19 @@ class OtelTracer(Tracer):
             "gen_ai.tool.name": call.name,
             "gen_ai.tool.call.id": call.id,
             "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.arguments": _json(call.args) if self._content else None,
+            **(_content("gen_ai.tool.call.arguments", call.args) if self._content else {}),
         }
         return self._span("execute_tool", call.name, attributes)
 
     async def flush(self) -> None:
         force_flush = getattr(self._provider, "force_flush", None)
-        # While the collector is stuck, one turn waits for it, and not every turn.
+        # If an earlier export is still stuck, this one would only wait behind it.
         if force_flush is None or (self._overdue and not self._overdue.done()):
             return
         deadline, called = asyncio.get_running_loop().time() + FLUSH_SECONDS, invocation.current()
         if called and called.deadline:
             deadline = min(deadline, called.deadline - called.reserve / 2)
-        flushing = self._exporter.submit(force_flush)
+        flushing = self._flusher.submit(force_flush)
         try:
             async with asyncio.timeout_at(deadline):
                 await asyncio.wrap_future(flushing)
@@ -145,14 +158,14 @@ class OtelSpan(Span):
         if step.usage:
             self._span.set_attributes(_usage(dict(step.usage)))
         if self._content:
-            answer = {"role": "assistant", "parts": _parts(step), "finish_reason": reason}
-            self._span.set_attribute("gen_ai.output.messages", _json([answer]))
+            answer = {"role": "assistant", "finish_reason": reason, "parts": _parts(step)}
+            self._span.set_attributes(_content("gen_ai.output.messages", [answer]))
 
     def call_ended(self, result: ToolResult) -> None:
         if result.status != "ok":
             self.fail("outcome_unknown" if result.status == "unknown" else "tool_error")
         if self._content:
-            self._span.set_attribute("gen_ai.tool.call.result", _json(result.output))
+            self._span.set_attributes(_content("gen_ai.tool.call.result", result.output))
 
     def turn_ended(self, summary: Mapping[str, Any]) -> None:
         own = {f"sayso.{name}": summary[name] for name in ("outcome", "tenant", "message_id")}
@@ -173,11 +186,12 @@ def global_provider() -> trace.TracerProvider | None:
 
 
 def _provider_from_settings() -> trace.TracerProvider:
-    """Sayso's own, so that the global one stays the deployer's to set."""
+    """A provider for Sayso alone, so that the deployer can still set the global one."""
     try:
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+        import_module("opentelemetry.exporter.otlp.proto.http")
     except ImportError:
         raise MissingSettingError(_NO_EXTRA) from None
     protocol = text("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or text("OTEL_EXPORTER_OTLP_PROTOCOL")
@@ -187,8 +201,27 @@ def _provider_from_settings() -> trace.TracerProvider:
             "up a tracer provider of your own before create_app."
         )
     provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    provider.add_span_processor(BatchSpanProcessor(cast("SpanExporter", _LateExporter())))
     return provider
+
+
+class _LateExporter:
+    """The OTLP exporter, which is slow to import, built only once there is something to export.
+
+    That is in the exporting thread, and after the first turn has answered.
+    """
+
+    _exporter: "SpanExporter | None" = None
+
+    def export(self, spans: Sequence["ReadableSpan"]) -> "SpanExportResult":
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+        self._exporter = self._exporter or OTLPSpanExporter()
+        return self._exporter.export(spans)
+
+    def shutdown(self) -> None:
+        if self._exporter:
+            self._exporter.shutdown()
 
 
 def _model(model_id: str) -> dict[str, str]:
@@ -200,11 +233,7 @@ def _model(model_id: str) -> dict[str, str]:
 
 
 def _usage(usage: Mapping[str, int]) -> dict[str, int]:
-    return {
-        "gen_ai.usage.input_tokens": usage["input_tokens"],
-        "gen_ai.usage.output_tokens": usage["output_tokens"],
-        "gen_ai.usage.cache_read.input_tokens": usage["cached_tokens"],
-    }
+    return {attribute: usage.get(name, 0) for name, attribute in _USAGE.items()}
 
 
 def _parts(step: Message) -> list[dict[str, Any]]:
@@ -216,8 +245,14 @@ def _parts(step: Message) -> list[dict[str, Any]]:
     return [*said, *calls]
 
 
-def _json(value: Any) -> str:
-    return to_json(value).decode()[:MAX_CONTENT_CHARACTERS]
+def _content(attribute: str, value: Any) -> dict[str, Any]:
+    """The attribute as JSON. A long one is cut, and its open strings and brackets closed."""
+    whole = to_json(value).decode()
+    if len(whole) <= MAX_CONTENT_CHARACTERS:
+        return {attribute: whole}
+    start = whole[: MAX_CONTENT_CHARACTERS - 2 * MAX_DEPTH]  # The rest is room to close them.
+    kept = from_json(start, allow_partial="trailing-strings")
+    return {attribute: to_json(kept).decode(), "sayso.content_cut": True}
 
 
 def _given(attributes: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,14 +10,14 @@ from sayso.messages import Message, ToolCallPart, ToolResult
 
 class Span:
     def link(self) -> str | None:
-        """What a later turn on the same reply is given, to link itself to this span."""
+        """An id for this span. It is stored, and passed to the turn that resumes the reply."""
         return None
 
     def step_ended(self, step: Message) -> None:
         pass
 
     def call_ended(self, result: ToolResult) -> None:
-        pass
+        """Not called for a call that stops to wait. It gets a new span when it goes on."""
 
     def turn_ended(self, summary: Mapping[str, Any]) -> None:
         """`summary` is the turn's log line."""
@@ -40,6 +40,7 @@ class Tracer:
         return _UNTRACED
 
     def call(self, call: ToolCallPart) -> AbstractContextManager[Span]:
+        """Spans that are opened inside it, such as a sub-agent's, are its children."""
         return _UNTRACED
 
     async def flush(self) -> None:
