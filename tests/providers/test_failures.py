@@ -12,9 +12,10 @@ from sayso.errors import (
     RequestRefusedError,
 )
 from sayso.messages import FilePart
-from tests.providers.asking import failure
-from tests.providers.wire import MODELS, event, frame
+from tests.providers.asking import ask, failure
+from tests.providers.wire import MODELS, Step, event, frame
 from tests.support.model_server import DONE, KEY, ModelServer, Reply, chunk, fails, sse
+from tests.support.strict_providers import PROVIDERS, StrictProvider
 
 OVER_A_MINUTES_TOKENS = "Request too large for m in organization org-1 on tokens per min (TPM)"
 
@@ -182,6 +183,17 @@ async def test_an_outage_is_not_retried_when_another_model_waits(status, is_outa
     with ModelServer(fails(status)) as server:
         error = await failure(server.model(), has_fallback=True)
     assert (error.is_outage, len(server.requests)) == (is_outage, 1)
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+async def test_a_stand_in_with_a_small_context_a_filter_and_a_script(name):
+    with StrictProvider(name, context=100, filtered=["secret"]) as provider:
+        model = provider.model()
+        assert type(await failure(model, "x" * 100)) is ContextOverflowError
+        assert type(await failure(model, instructions="x" * 100)) is ContextOverflowError
+        assert type(await failure(model, "A secret")) is ContentRefusedError
+        provider.script += [fails(503), Step(text=["Scripted"])]
+        assert [(await ask(model, "x" * 90)).text for _ in range(2)] == ["Scripted", "Hello."]
 
 
 async def test_a_403_gives_its_reason_and_no_secret(caplog):

@@ -1,4 +1,6 @@
 import json
+import re
+from itertools import product
 from typing import Any
 
 import pytest
@@ -22,7 +24,7 @@ from sayso.models import ModelRequest, ModelSettings, ToolSpec
 from sayso.providers import get_model
 from tests.providers.wire import MODELS, WRITERS, Step, decode, frame
 from tests.support.model_server import ModelServer, Reply, chunk, fails
-from tests.support.strict_providers import READERS, Refused, check_pairing, check_types
+from tests.support.strict_providers import READERS, Refused, check_order, check_pairing, check_types
 
 TOOLS = [ToolSpec("refund", "", {"type": "object", "properties": {}})]
 HI = user_message("Hi")
@@ -42,6 +44,7 @@ def checked(wire, *arguments, **options):
     body = build(wire, *arguments, **options)
     check_types(wire, body)
     check_pairing(READERS[wire](body))
+    check_order(wire, body)
     return body
 
 
@@ -93,6 +96,32 @@ def test_an_untidy_history_makes_a_valid_request(wire, tools):
     sent = json.dumps(checked(wire, history, tools, instructions="Help"))
     assert "private" not in sent
     assert all(text in sent for text in ("Help", "Be brief", "Welcome", "Again", "A note"))
+
+
+@every_wire
+def test_every_short_history_has_its_turns_in_order_and_keeps_its_words(wire):
+    kinds = (
+        lambda words: user_message(words),
+        lambda words: Message(role="note", parts=(TextPart(text=words),)),
+        lambda words: system_message(words),
+        lambda words: assistant_message(words),
+        lambda words: step(call(id=words, output=words)),
+        lambda words: step(TextPart(text="a"), call(id=words[::-1]), TextPart(text=words)),
+        lambda words: step(ReasoningPart(text="Hm"), TextPart(text=" "), model=MODELS[wire]),
+    )
+    model = get_model(MODELS[wire], base_url="http://127.0.0.1", api_key="k")
+    for chosen in product(kinds, repeat=3):
+        body = model.body(ModelRequest([kind(f"said{n}") for n, kind in enumerate(chosen)]))
+        check_order(wire, body)
+        check_pairing(READERS[wire](body))
+        lost = [n for n, kind in enumerate(chosen) if f"said{n}" not in str(body)]
+        assert lost == [n for n, kind in enumerate(chosen) if kind is kinds[-1]]
+
+
+@pytest.mark.parametrize("roles", ["user user", "assistant user", "user system", "user assistant"])
+def test_the_strict_order_refuses_what_templates_refuse(roles):
+    with pytest.raises(Refused, match="must alternate"):
+        check_order("chat", {"messages": [{"role": role} for role in roles.split()]})
 
 
 @every_wire
@@ -217,6 +246,15 @@ def test_chat_reasoning_goes_back_under_its_own_name(fields):
     assert "signed" not in str(elsewhere)
 
 
+def test_gemini_gets_its_own_signature_or_the_one_for_another_models_call():
+    name, signed = "openai-compatible:gemini-3-pro", {"google": {"thought_signature": "mine"}}
+    own = step(call("a", state={"extra_content": signed}), call("b"), model=name)
+    sent = build(name, [HI, own, step(call("c"), call("d"))])["messages"]
+    skip = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    calls = [each for message in sent for each in message.get("tool_calls", ())]
+    assert [each.get("extra_content") for each in calls] == [signed, None, skip, None]
+
+
 def test_bedrock_redacted_reasoning_goes_back():
     deltas = [{"delta": {"reasoningContent": {"redactedContent": c}}} for c in ("YQ==", "Yg==")]
     frames = [frame("contentBlockDelta", each) for each in deltas] + [frame("contentBlockStop", {})]
@@ -227,9 +265,14 @@ def test_bedrock_redacted_reasoning_goes_back():
 
 def test_vendors_with_rules_of_their_own():
     history = [HI, step(TextPart(text="Wait"), call(status="error")), HI]
-    [_, asked, told, _] = build("openai-compatible:mistral-large", history)["messages"]
+    [_, asked, told, _, _] = build("openai-compatible:mistral-large", history)["messages"]
     assert asked["tool_calls"][0]["id"] == told["tool_call_id"]
     assert len(told["tool_call_id"]) == 9
+    name = "bedrock:us.mistral.pixtral-large-2502-v1:0"
+    turns = build(name, [HI, step(call(provider_id="tooluse_a-b"), model=name)])["messages"]
+    [asked], [told] = turns[1]["content"], turns[2]["content"]
+    assert asked["toolUse"]["toolUseId"] == told["toolResult"]["toolUseId"]
+    assert re.fullmatch("[A-Za-z0-9]{9}", asked["toolUse"]["toolUseId"])
     turns = build("bedrock:us.meta.llama4-scout-17b-instruct-v1:0", history)["messages"]
     kinds = [kind for turn in turns for [kind] in turn["content"]]
     assert (len(turns), kinds) == (5, ["text", "toolUse", "toolResult", "text", "text"])

@@ -88,7 +88,7 @@ def desk(request):
     last = request.json["messages"][-1]
     if last["role"] == "tool":
         return says("Result: ", last["content"])
-    words = str(last["content"]).split()
+    words = str(last["content"]).rpartition("\n\n")[2].split()
     if words[0].lower() == "refund":
         return calls(("refund_order", {"order_id": words[-1], "amount": 42.5}))
     return says("You said: ", str(last["content"]))

@@ -3,10 +3,20 @@
     with StrictProvider("anthropic") as provider:       # or any other of PROVIDERS
         model = provider.model()                        # or provider.env, for another process
 
-Each request must fit the vendor's own published types, and its rules for pairing calls with
-results and for signed reasoning. One that doesn't gets a 400, and fails the `with` block.
-"refund ... ORDER" gets signed reasoning and calls to lookup_order and refund_order. Tool results
-are repeated back after "Results: ", and anything else is answered with "Hello."
+Each request must fit the vendor's own published types, and the strictest server's rules for the
+order of turns, for pairing calls with results, for schemas and for signed reasoning. One that
+doesn't gets a 400, and fails the `with` block. "refund ... ORDER" gets signed reasoning and calls
+to lookup_order and refund_order. Tool results are repeated back after "Results: ", and anything
+else is answered with "Hello." Of prompts that were joined into one turn, the last counts.
+
+These options refuse a request as a vendor would, and don't fail the block:
+
+    context=4000            the characters of instructions, text, arguments and results that fit
+    overflow="..."          the words for that, if not the vendor's own
+    filtered=["phrase"]     what the input filter refuses
+
+`provider.script` is a list of what to answer the next valid requests with, before the usual:
+a Reply, such as `fails(503)`, or a `wire.Step`. `provider.accepted` lists the requests that passed.
 """
 
 import json
@@ -16,6 +26,7 @@ import types
 from collections import abc
 from functools import cache
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, Literal, Union, get_args, get_origin
 
 from typing_extensions import get_type_hints, is_typeddict
@@ -36,6 +47,12 @@ PROVIDERS = {
         "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
         None,
     ),
+}
+OVERFLOWS = {
+    "chat": "This model's maximum context length is 1000 tokens.",
+    "responses": "Your input exceeds the context window of this model.",
+    "anthropic": "prompt is too long: 2000 tokens > 1000 maximum",
+    "bedrock": "Input is too long for requested model.",
 }
 TYPES = {
     "chat": "openai.types.chat.completion_create_params:CompletionCreateParamsStreaming",
@@ -99,8 +116,8 @@ def check_types(format_, body):
         report = ParamValidator().validate({**body, "modelId": "m"}, _converse_stream().input_shape)
         return need(not report.has_errors(), report.generate_report())
     if format_ == "chat":
-        # Gateways add these two to OpenAI's types.
-        added = ("reasoning", "reasoning_details")
+        # Gateways add these to OpenAI's types.
+        added = ("reasoning", "reasoning_details", "providerOptions")
         known = [{k: v for k, v in each.items() if k not in added} for each in body["messages"]]
         body = {k: v for k, v in body.items() if k not in added} | {"messages": known}
     if format_ == "anthropic":
@@ -232,6 +249,94 @@ def check_pairing(entries):
     need(not waiting, "a call has no result")
 
 
+def _speakers(format_, body):
+    """Who has each turn: system, user, tool, assistant, or caller for an assistant that calls."""
+    if format_ == "chat":
+        return ["caller" if m.get("tool_calls") else m["role"] for m in body["messages"]]
+    if format_ == "responses":
+        return _speakers_of_items(body["input"])
+    named = {"tool_use": "caller", "toolUse": "caller", "tool_result": "tool", "toolResult": "tool"}
+    speakers = []
+    for turn in body["messages"]:
+        kinds = [named.get(block.get("type", next(iter(block)))) for block in turn["content"]]
+        speakers.append(
+            "caller" if "caller" in kinds else "tool" if "tool" in kinds else turn["role"]
+        )
+        if "tool" in kinds and any("text" in block for block in turn["content"]):
+            speakers.append("user")
+    return speakers
+
+
+def _speakers_of_items(items):
+    speakers = []
+    for item in items:
+        if item.get("type") == "function_call":
+            if speakers[-1:] in (["assistant"], ["caller"]):
+                speakers.pop()
+            speakers.append("caller")
+        elif item.get("type") == "function_call_output":
+            speakers.append("tool")
+        elif "role" in item:
+            speakers.append(item["role"])
+    return speakers
+
+
+def check_order(format_, body):
+    """Mistral's rules and those of Gemma's template, together."""
+    may_follow = {
+        "start": ("system", "user"),
+        "system": ("user",),
+        "user": ("assistant", "caller", "end"),
+        "assistant": ("user",),
+        "caller": ("tool",),
+        "tool": ("tool", "assistant", "caller", "end"),
+    }
+    for before, after in pairwise(["start", *_speakers(format_, body), "end"]):
+        need(after in may_follow[before], f"roles must alternate: {after} came after {before}")
+
+
+def tool_schemas(body):
+    tools = body.get("tools") or body.get("toolConfig", {}).get("tools", ())
+    for tool in (each.get("function") or each.get("toolSpec") or each for each in tools):
+        schema = tool.get("parameters") or tool.get("input_schema")
+        yield schema or tool.get("inputSchema", {}).get("json")
+
+
+def check_schema(schema):
+    """OpenAI's rules and Anthropic's, together."""
+    need(
+        schema.get("type") == "object" and "properties" in schema,
+        "object schema missing properties",
+    )
+    need(
+        not schema.keys() & {"anyOf", "oneOf", "allOf", "enum", "not"}, "a union at a schema's top"
+    )
+    inside = [schema]
+    while inside:
+        each = inside.pop()
+        if isinstance(each, dict) and each.get("type") == "array":
+            need(isinstance(each.get("items"), dict), "array schema missing items")
+        inside += each.values() if isinstance(each, dict) else each if type(each) is list else ()
+
+
+def size_of(body):
+    """What counts against a context: every string of the history and the instructions."""
+    counted = ("text", "content", "output", "arguments", "instructions", "thinking")
+
+    def size(value, name):
+        if isinstance(value, dict) and name == "input":
+            return len(json.dumps(value))
+        if isinstance(value, dict):
+            return sum(size(each, key) for key, each in value.items())
+        if isinstance(value, list):
+            return sum(size(each, "") for each in value)
+        return len(value) if isinstance(value, str) and name in counted else 0
+
+    return sum(
+        size(body.get(name), name) for name in ("instructions", "system", "messages", "input")
+    )
+
+
 def check_aws_signature(request):
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest
@@ -252,7 +357,7 @@ def check_aws_signature(request):
 
 
 class StrictProvider(ModelServer):
-    def __init__(self, provider):
+    def __init__(self, provider, *, context=None, overflow=None, filtered=()):
         super().__init__(self._answer)
         self.format, name, url_variable, key_variable = PROVIDERS[provider]
         self.name = f"{provider}:{name}"
@@ -261,7 +366,9 @@ class StrictProvider(ModelServer):
         self.key = KEY if key_variable else None
         if key_variable:
             self.env[key_variable] = KEY
-        self.violations = []
+        self.context, self.overflow = context, overflow or OVERFLOWS[self.format]
+        self.filtered = filtered
+        self.script, self.accepted, self.violations = [], [], []
         self._thoughts = {}
         self._signature_of_call = {}
 
@@ -278,11 +385,23 @@ class StrictProvider(ModelServer):
             check_types(self.format, request.json)
             entries = list(READERS[self.format](request.json))
             check_pairing(entries)
+            check_order(self.format, request.json)
+            for schema in filter(None, tool_schemas(request.json)):
+                check_schema(schema)
             self._check_reasoning(entries)
         except Refused as refusal:
             self.violations.append(str(refusal))
             return fails(400, str(refusal))
-        return Reply(list(wire.WRITERS[self.format](self._step(entries))))
+        if any(phrase.encode() in request.body for phrase in self.filtered):
+            return fails(400, "The prompt was filtered.", code="content_filter")
+        if self.context and size_of(request.json) > self.context:
+            return fails(400, self.overflow)
+        self.accepted.append(request)
+        step = self.script.pop(0) if self.script else self._step(entries)
+        if isinstance(step, Reply):
+            return step
+        self._thoughts[step.signature] = "".join(step.thought)
+        return Reply(list(wire.WRITERS[self.format](step)))
 
     def _check_address(self, request):
         paths = {
@@ -314,11 +433,10 @@ class StrictProvider(ModelServer):
 
     def _step(self, entries):
         step = wire.Step(thought=["Let me ", "think… "], signature=secrets.token_hex(24))
-        self._thoughts[step.signature] = "".join(step.thought)
         results = []
         while entries and entries[-1][1] == "result":
             results.insert(0, entries.pop()[3])
-        words = entries[-1][2].split() if entries and not results else []
+        words = entries[-1][2].rpartition("\n\n")[2].split() if entries and not results else []
         if words and words[0].lower() == "refund":
             step.text = ["One ", "moment."]
             order = {"order_id": words[-1]}

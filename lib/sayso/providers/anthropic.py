@@ -8,12 +8,12 @@ from sayso.data import present
 from sayso.messages import Message, ReasoningPart, ToolCallPart, Usage
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers import claude
+from sayso.providers.blocks import PLACEHOLDER, BlockWriter
 from sayso.providers.decoding import SseDecoder
 from sayso.providers.failures import Rejection
 from sayso.providers.history import Json, failed, result_text, wire_name
 from sayso.providers.settings import endpoint, require_key
 from sayso.providers.transport import HttpModel
-from sayso.providers.turns import PLACEHOLDER, TurnWriter
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
@@ -101,7 +101,7 @@ class AnthropicDecoder(SseDecoder):
         )
 
 
-class _Turns(TurnWriter):
+class _Blocks(BlockWriter):
     def text(self, text: str) -> Json:
         return {"type": "text", "text": text}
 
@@ -143,7 +143,7 @@ class AnthropicModel(HttpModel):
         return {"x-api-key": self._key}
 
     def build(self, request: ModelRequest, settings: ModelSettings) -> Json:
-        writer = _Turns(self.id)
+        writer = _Blocks(self.id)
         turns = writer.write(request.messages)
         texts, schema = claude.system_and_format(self.name, request)
         system = [writer.text(text) for text in texts]

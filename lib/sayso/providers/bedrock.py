@@ -17,17 +17,17 @@ from sayso.messages import Message, ReasoningPart, ToolCallPart
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers import claude
 from sayso.providers.bedrock_decoder import BedrockDecoder
-from sayso.providers.history import Json, failed, result_text, wire_name
+from sayso.providers.blocks import PLACEHOLDER, BlockWriter
+from sayso.providers.history import Json, failed, result_text, wire_id, wire_name
 from sayso.providers.settings import endpoint, find_key
 from sayso.providers.transport import HttpModel
-from sayso.providers.turns import PLACEHOLDER, TurnWriter
 from sayso.settings import text
 
 _KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _URL = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 
 
-class _Turns(TurnWriter):
+class _Blocks(BlockWriter):
     def __init__(self, model_id: str) -> None:
         super().__init__(model_id)
         self._documents = 0
@@ -35,19 +35,17 @@ class _Turns(TurnWriter):
         self._mixes_blocks = not re.search(r"\b(meta|mistral)\.", model_id)
 
     def write(self, messages: Sequence[Message]) -> list[Json]:
-        for turn in super().write(messages):
+        turns = super().write(messages)
+        for turn in turns:
             kinds = {kind for block in turn["content"] for kind in block}
             if "document" in kinds and "text" not in kinds:
                 turn["content"].append(self.text("See the attached document."))
             if "toolUse" in kinds and not self._mixes_blocks:
                 turn["content"] = [block for block in turn["content"] if "text" not in block]
-        return self.turns
+        return turns
 
-    def add(self, role: str, blocks: list[Json]) -> None:
-        after_results = self.turns and "toolResult" in self.turns[-1]["content"][-1]
-        if role == "user" and blocks and after_results and not self._mixes_blocks:
-            super().add("assistant", [self.text("Noted.")])
-        super().add(role, blocks)
+    def call_id(self, call: ToolCallPart, message: Message) -> str:
+        return wire_id(call, message, self.model_id, is_mistral="mistral." in self.model_id)
 
     def text(self, text: str) -> Json:
         return {"text": text}
@@ -152,7 +150,7 @@ class BedrockModel(HttpModel):
         return {name.lower(): value for name, value in request.headers.items() if name != "host"}
 
     def build(self, request: ModelRequest, settings: ModelSettings) -> Json:
-        writer = _Turns(self.id)
+        writer = _Blocks(self.id)
         turns = writer.write(request.messages)
         texts, schema = claude.system_and_format(self.name, request)
         thinking = self._thinking(request, settings)

@@ -1,6 +1,5 @@
 """Chat completions: the format that most servers and gateways speak."""
 
-import re
 from typing import Any
 from urllib.parse import SplitResult
 
@@ -8,15 +7,17 @@ from pydantic_core import to_json
 
 from sayso.conversation.attachments import Attachment
 from sayso.data import present
-from sayso.messages import Message, ToolCallPart
+from sayso.messages import Message
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers.chat_decoder import ChatDecoder
 from sayso.providers.history import (
     TOOL_MODES,
     Json,
+    Prompt,
+    Step,
     result_text,
-    short_id,
-    user_content,
+    system_texts,
+    turns,
     wire_id,
     wire_name,
 )
@@ -24,6 +25,9 @@ from sayso.providers.settings import endpoint, find_key, require_key
 from sayso.providers.transport import HttpModel
 
 PATH = "/chat/completions"
+#: Gemini refuses a step's first call without a signature. Google names this one for calls that
+#: another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 class ChatModel(HttpModel):
@@ -39,6 +43,7 @@ class ChatModel(HttpModel):
         at_openai = self.host.endswith((".openai.com", ".azure.com"))
         self._limit_field = "max_completion_tokens" if at_openai else "max_tokens"
         self._is_mistral = self.host.endswith(".mistral.ai") or "stral" in name.lower()
+        self._is_gemini = "gemini" in name.lower()
 
     def locate(self, base_url: str | None, api_key: str | None) -> tuple[SplitResult, str]:
         url = endpoint(base_url, "OPENAI_BASE_URL", "", PATH)
@@ -73,46 +78,41 @@ class ChatModel(HttpModel):
         return body
 
     def _messages(self, request: ModelRequest) -> list[Json]:
-        sent: list[Json] = []
-        if request.instructions:
-            sent.append({"role": "system", "content": request.instructions})
-        for message in request.messages:
-            if message.role == "assistant":
-                sent += self._step(message)
-            elif content := list(user_content(message)):
-                role = "system" if message.role == "system" else "user"
-                sent.append({"role": role, "content": _prompt(content)})
+        system = "\n\n".join(system_texts(request))
+        sent: list[Json] = [{"role": "system", "content": system}] if system else []
+        for turn in turns(request.messages, self.id):
+            if isinstance(turn, list):
+                sent.append({"role": "user", "content": _prompt(turn)})
+            else:
+                sent += self._step(turn)
         return sent
 
-    def _step(self, message: Message) -> list[Json]:
-        text, calls, is_ours = message.text, message.calls, message.model == self.id
-        if not calls and not text.strip():
-            return []
-        step: Json = {"role": "assistant", "content": text or None}
+    def _step(self, step: Step) -> list[Json]:
+        message = step.message
+        text, is_ours = message.text, message.model == self.id
+        said: Json = {"role": "assistant", "content": text if text.strip() else None}
         if is_ours and message.state:
-            step |= _reasoning(message, message.state)
-        sent = [step]
-        for call in calls:
-            call_id = self._call_id(call, message)
+            said |= _reasoning(message, message.state)
+        sent = [said]
+        for call in step.calls:
+            call_id = wire_id(call, message, self.id, is_mistral=self._is_mistral)
             asked = _function(name=wire_name(call), arguments=to_json(call.args).decode())
             state = call.state if is_ours and call.state else {}
-            step.setdefault("tool_calls", []).append({"id": call_id, **asked, **state})
+            said.setdefault("tool_calls", []).append({"id": call_id, **asked, **state})
             sent.append({"role": "tool", "tool_call_id": call_id, "content": result_text(call)})
+        if self._is_gemini and step.calls and "reasoning_details" not in said:
+            said["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
         return sent
-
-    def _call_id(self, call: ToolCallPart, message: Message) -> str:
-        call_id = wire_id(call, message, self.id)
-        if self._is_mistral and not re.fullmatch("[A-Za-z0-9]{9}", call_id):
-            return short_id(call.id, 9)
-        return call_id
 
 
 def _function(**fields: Any) -> Json:
     return {"type": "function", "function": fields}
 
 
-def _prompt(content: list[str | Attachment]) -> str | list[Json]:
+def _prompt(content: Prompt) -> str | list[Json]:
     """Servers for models that read only text may refuse a list."""
+    if len(content) == 1 and isinstance(content[0], str):
+        return content[0]
     texts = [each for each in content if isinstance(each, str)]
     return "\n\n".join(texts) if len(texts) == len(content) else list(map(_content, content))
 

@@ -1,22 +1,22 @@
 """OpenAI's Responses API, with nothing stored at the vendor."""
 
-from collections.abc import Iterator
-
 from pydantic_core import to_json
 
 from sayso.conversation.attachments import Attachment
 from sayso.conversation.draft import Block, Draft
 from sayso.data import present
-from sayso.messages import Message, TextPart, Usage
+from sayso.messages import TextPart, Usage
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers.decoding import SseDecoder
 from sayso.providers.failures import Rejection, refusal
 from sayso.providers.history import (
     TOOL_MODES,
     Json,
+    Prompt,
+    Step,
     result_text,
-    step_content,
-    user_content,
+    system_texts,
+    turns,
     wire_id,
     wire_name,
 )
@@ -132,8 +132,8 @@ class ResponsesModel(HttpModel):
         effort = settings.reasoning_effort
         body = present(
             model=self.name,
-            instructions=request.instructions or None,
-            input=[item for message in request.messages for item in self._items(message)],
+            instructions="\n\n".join(system_texts(request)) or None,
+            input=[item for turn in turns(request.messages, self.id) for item in self._items(turn)],
             stream=True,
             store=False,
             include=None
@@ -158,18 +158,18 @@ class ResponsesModel(HttpModel):
             body["text"] = {"format": {"type": "json_schema", **answer}}
         return body
 
-    def _items(self, message: Message) -> Iterator[Json]:
-        if message.role == "assistant":
-            yield from self._step(message)
-        elif content := [_content(each) for each in user_content(message)]:
-            yield {"role": "system" if message.role == "system" else "user", "content": content}
+    def _items(self, turn: Prompt | Step) -> list[Json]:
+        if isinstance(turn, list):
+            return [{"role": "user", "content": list(map(_content, turn))}]
+        return self._step(turn)
 
-    def _step(self, message: Message) -> list[Json]:
+    def _step(self, step: Step) -> list[Json]:
+        message = step.message
         items: list[Json] = []
         results: list[Json] = []
         # An item's id ties it to the reasoning before it, and each is refused without the other.
         tied = False
-        for part in step_content(message, self.id):
+        for part in step.content:
             if isinstance(part, dict):
                 items.append(part)
                 continue
