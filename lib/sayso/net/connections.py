@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator
 from functools import cache
+from ipaddress import ip_address, ip_network
 from urllib.parse import unquote, urlsplit
 
 import httpcore
@@ -101,7 +102,10 @@ def _proxy(url: httpcore.URL) -> httpcore.Proxy | None:
 
     scheme, proxies = url.scheme.decode(), getproxies()
     address = (proxies.get(scheme) or proxies.get("all") or "").strip()
-    if not address or proxy_bypass(f"{url.host.decode()}:{url.origin.port}"):
+    host = url.host.decode()
+    if not address or proxy_bypass(f"{host}:{url.origin.port}"):
+        return None
+    if any(_is_in_range(host, entry) for entry in proxies.get("no", "").replace(",", " ").split()):
         return None
     try:
         proxy = urlsplit(address if "://" in address else f"http://{address}")
@@ -114,3 +118,11 @@ def _proxy(url: httpcore.URL) -> httpcore.Proxy | None:
             f"{scheme.upper()}_PROXY or ALL_PROXY must be an http:// or https:// URL."
         ) from None
     return httpcore.Proxy(where, auth=login if proxy.username else None)
+
+
+def _is_in_range(host: str, entry: str) -> bool:
+    """urllib knows only names in NO_PROXY. curl and Go also take ranges, such as 10.0.0.0/8."""
+    try:
+        return ip_address(host.strip("[]")) in ip_network(entry.strip("[]"), strict=False)
+    except ValueError:
+        return False
