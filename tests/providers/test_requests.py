@@ -224,6 +224,22 @@ def test_anthropic_caches_the_shared_start_and_the_thread():
     assert "cache_control" in body["messages"][-1]["content"][-1]
 
 
+def test_bedrock_and_the_gateway_cache_claudes_prompts():
+    body = checked("bedrock", [HI, step(call())], TOOLS, instructions="Help")
+    point = {"cachePoint": {"type": "default"}}
+    assert body["system"][-1] == body["messages"][-1]["content"][-1] == point
+    assert "cachePoint" not in str(build("bedrock:us.amazon.nova-pro-v1:0", instructions="Help"))
+    options = build("gateway:a/b", extra={"providerOptions": {"gateway": {"order": ["x"]}}})
+    assert options["providerOptions"] == {"gateway": {"caching": "auto", "order": ["x"]}}
+
+
+def test_a_recent_claude_on_bedrock_gets_room_to_answer_and_nothing_that_it_refuses():
+    name, schema = "bedrock:us.anthropic.claude-opus-4-7", Receipt.model_json_schema()
+    body = build(name, schema=schema, temperature=0.5)
+    assert body["inferenceConfig"] == {"maxTokens": 32_000}
+    assert ("outputConfig" in body, "lines" in body["system"][0]["text"]) == (False, True)
+
+
 @pytest.mark.parametrize(
     "fields",
     [

@@ -11,7 +11,7 @@ from sayso.messages import user_message
 from sayso.models import ModelRequest
 from sayso.providers import get_model
 from tests.providers.wire import Step, bedrock
-from tests.support.model_server import ModelServer, Reply
+from tests.support.model_server import ModelServer, Reply, fails
 from tests.support.strict_providers import PROVIDERS, StrictProvider
 
 
@@ -87,6 +87,10 @@ def test_an_absent_setting_is_named(name, options, variable, monkeypatch):
         ("openai:m", {"api_key": "s3cret\nmore"}),
         ("openai:m", {"api_key": "s3cret…"}),
         *(
+            ("openai:m", {"headers": headers})
+            for headers in ({"a": "s3cret\r\nb: c"}, {"s3cret x": ""}, {"a": 1}, {"Host": "s3cret"})
+        ),
+        *(
             ("openai:m", {"base_url": url})
             for url in ("a.test", "ftp://a", "https://u:s3cret@a", "http://a:99999", "http://a b")
         ),
@@ -97,6 +101,44 @@ def test_a_bad_setting_is_refused_and_not_repeated(name, options):
         get_model(name, **{"api_key": "k", **options})
     assert type(caught.value) is ConfigError
     assert "s3cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+@pytest.mark.parametrize("value", ["X-Team: a: b\r\nx-amz-meta:1\n", '{"X-Team": "a: b"}'])
+async def test_headers_come_from_the_variable_and_then_the_argument(name, value, monkeypatch):
+    with StrictProvider(name) as provider:
+        for variable, each in {**provider.env, "SAYSO_MODEL_HEADERS": value}.items():
+            monkeypatch.setenv(variable, each)
+        await ask(get_model(provider.name))
+        await ask(get_model(provider.name, headers={"x-team": " c "}))
+    assert [request.headers["x-team"] for request in provider.requests] == ["a: b", "c"]
+
+
+async def test_a_header_reaches_no_other_vendor(monkeypatch):
+    with StrictProvider("gateway") as first, StrictProvider("anthropic") as second:
+        variables = {
+            "SAYSO_MODEL": f"{first.name}, {second.name}",
+            "SAYSO_MODEL_HEADERS": "x-first: 1",
+            "ANTHROPIC_CUSTOM_HEADERS": "x-anthropic: 1",
+            "OPENAI_CUSTOM_HEADERS": "x-openai: 1",
+        }
+        for variable, value in (first.env | second.env | variables).items():
+            monkeypatch.setenv(variable, value)
+        for model in (get_model(first.name), first.model(), get_model(second.name)):
+            await ask(model)
+        monkeypatch.delenv("SAYSO_MODEL")
+        with pytest.raises(ConfigError, match="headers="):
+            get_model(first.name)
+    ours = {"x-first", "x-anthropic", "x-openai"}
+    sent = [ours & request.headers.keys() for request in first.requests + second.requests]
+    assert sent == [{"x-first"}, set(), {"x-anthropic"}]
+
+
+async def test_a_header_is_kept_out_of_errors():
+    with ModelServer(fails(403, "s3cret-value is not allowed")) as server:
+        model = server.model(headers={"x-key": "s3cret-value"})
+        with pytest.raises(ModelError, match=r"said: \[hidden\] is not allowed"):
+            await ask(model)
 
 
 async def test_a_local_server_needs_no_key():

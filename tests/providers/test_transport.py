@@ -82,6 +82,15 @@ async def test_silence_and_endless_keep_alives_end_but_slow_output_does_not():
     assert len(silent.requests) == len(endless.requests) == 1
 
 
+async def test_with_a_fallback_a_server_must_begin_soon_but_may_then_take_its_time(monkeypatch):
+    monkeypatch.setattr(transport, "FALLBACK_SECONDS", 0.3)
+    with ModelServer(lambda _: server.closing.wait() and says("Late")) as server:
+        error = await failure(server.model(), has_fallback=True)
+    assert (error.code, error.is_outage) == ("model_timeout", True)
+    with ModelServer(says(0.5, "Slow")) as server:
+        assert (await ask(server.model(), has_fallback=True)).text == "Slow"
+
+
 @pytest.mark.parametrize(
     "piece", [b"x" * 60_000, chunk(content="x" * 60_000)], ids=["line", "text"]
 )
@@ -205,6 +214,17 @@ async def test_proxy_variables_are_honoured(monkeypatch):
     [request] = proxy.requests
     assert request.path == f"{far.url}/chat/completions"
     assert request.headers["proxy-authorization"] == "Basic bWU6cEBzcw=="
+
+
+@pytest.mark.parametrize(
+    ("listed", "is_direct"),
+    [("a.test, 127.0.0.0/8", True), ("127.0.0.9/24 ::1", True), ("10.0.0.0/8,::/0,x/y", False)],
+)
+async def test_no_proxy_takes_ranges(listed, is_direct, monkeypatch):
+    with ModelServer(says("Proxy")) as proxy, ModelServer(says("Direct")) as server:
+        monkeypatch.setenv("http_proxy", proxy.origin)
+        monkeypatch.setenv("no_proxy", listed)
+        assert (await ask(server.model())).text == ("Direct" if is_direct else "Proxy")
 
 
 class Tunnel(socketserver.StreamRequestHandler):

@@ -1,9 +1,11 @@
 """The models that ship. Each is imported only when it is asked for."""
 
+from collections.abc import Mapping
 from importlib import import_module
 
 from sayso.errors import ConfigError, MissingSettingError
 from sayso.models import Model
+from sayso.settings import text
 
 __all__ = ["get_model"]
 
@@ -19,15 +21,19 @@ _FORM = f"`demo` or `provider:name`, where the provider is one of {', '.join(_PR
 
 
 def get_model(
-    model: str, *, base_url: str | None = None, api_key: str | None = None, timeout: float = 300
+    model: str,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    timeout: float = 300,
 ) -> Model:
     """The model named `provider:name`, or `demo`.
 
-    `base_url` and `api_key` default to the vendor's usual variables. `timeout` is how many
-    seconds the model may go without writing anything.
+    `base_url` and `api_key` default to the vendor's usual variables. `headers` are sent with each
+    request. `timeout` is how many seconds the model may go without writing anything.
     """
-    provider, _, name = model.partition(":")
-    provider, name = provider.strip().lower().replace("_", "-"), name.strip()
+    provider, name = _parts(model)
     if not provider and not name:
         raise MissingSettingError(f"No model is named. Set SAYSO_MODEL to {_FORM}.")
     if provider == "demo" and not name:
@@ -39,7 +45,16 @@ def get_model(
         raise ConfigError(f"The model (SAYSO_MODEL) must be {_FORM}.")
     if not timeout > 0:
         raise ConfigError("The model's timeout must be a number of seconds above zero.")
+    from sayso.providers.settings import Access
+
     module, kind = _PROVIDERS[provider]
     build = getattr(import_module(f"{__name__}.{module}"), kind)
-    built: Model = build(provider, name, base_url=base_url, api_key=api_key, timeout=timeout)
+    first, _ = _parts((text("SAYSO_MODEL") or "").strip(", ").partition(",")[0])
+    access = Access(base_url, api_key, headers, timeout, first == provider if first else None)
+    built: Model = build(provider, name, access)
     return built
+
+
+def _parts(model: str) -> tuple[str, str]:
+    provider, _, name = model.partition(":")
+    return provider.strip().lower().replace("_", "-"), name.strip()

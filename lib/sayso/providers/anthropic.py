@@ -12,7 +12,7 @@ from sayso.providers.blocks import PLACEHOLDER, BlockWriter
 from sayso.providers.decoding import SseDecoder
 from sayso.providers.failures import Rejection
 from sayso.providers.history import Json, failed, result_text, wire_name
-from sayso.providers.settings import endpoint, require_key
+from sayso.providers.settings import Access, endpoint, require_key
 from sayso.providers.transport import HttpModel
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -130,13 +130,14 @@ class _Blocks(BlockWriter):
 class AnthropicModel(HttpModel):
     decoder = AnthropicDecoder
     key_advice = "Check ANTHROPIC_API_KEY, and that it may use this model."
+    headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
 
-    def __init__(
-        self, provider: str, name: str, *, base_url: str | None, api_key: str | None, timeout: float
-    ) -> None:
-        url = endpoint(base_url, "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "/v1/messages")
-        self._key = require_key(api_key, "ANTHROPIC_API_KEY")
-        super().__init__(provider, name, url, timeout)
+    def __init__(self, provider: str, name: str, access: Access) -> None:
+        url = endpoint(
+            access.base_url, "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "/v1/messages"
+        )
+        self._key = require_key(access.api_key, "ANTHROPIC_API_KEY")
+        super().__init__(provider, name, url, access)
         self.headers["anthropic-version"] = "2023-06-01"
 
     async def credentials(self, body: bytes) -> dict[str, str]:
@@ -145,7 +146,8 @@ class AnthropicModel(HttpModel):
     def build(self, request: ModelRequest, settings: ModelSettings) -> Json:
         writer = _Blocks(self.id)
         turns = writer.write(request.messages)
-        texts, schema = claude.system_and_format(self.name, request)
+        release = claude.version(self.name) or (0, 0)
+        texts, schema = claude.system_and_format(request, is_enforced=release >= (4, 5))
         system = [writer.text(text) for text in texts]
         offered = request.tools or ([PLACEHOLDER] if writer.has_calls else [])
         tools = [
@@ -167,7 +169,7 @@ class AnthropicModel(HttpModel):
             stream=True,
             tools=tools or None,
             tool_choice=_tool_choice(choice) if tools and choice else None,
-            temperature=None if thinking.config else settings.temperature,
+            temperature=claude.temperature(self.name, settings, thinking),
             thinking=thinking.config,
             output_config=present(effort=thinking.effort, format=output_format) or None,
         )

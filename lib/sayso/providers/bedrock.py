@@ -19,7 +19,7 @@ from sayso.providers import claude
 from sayso.providers.bedrock_decoder import BedrockDecoder
 from sayso.providers.blocks import PLACEHOLDER, BlockWriter
 from sayso.providers.history import Json, failed, result_text, wire_id, wire_name
-from sayso.providers.settings import endpoint, find_key
+from sayso.providers.settings import Access, endpoint, find_key
 from sayso.providers.transport import HttpModel
 from sayso.settings import text
 
@@ -84,16 +84,16 @@ class BedrockModel(HttpModel):
         "bedrock:InvokeModelWithResponseStream on this model in this region."
     )
 
-    def __init__(
-        self, provider: str, name: str, *, base_url: str | None, api_key: str | None, timeout: float
-    ) -> None:
-        self._key = find_key(api_key, _KEY)
+    def __init__(self, provider: str, name: str, access: Access) -> None:
+        self._key = find_key(access.api_key, _KEY)
         self._lock = threading.Lock()
         self._region = self._find_region(name)
         usual = text("AWS_ENDPOINT_URL")
         usual = usual or f"https://bedrock-runtime.{self._region}.amazonaws.com"
-        url = endpoint(base_url, _URL, usual, f"/model/{quote(name, safe='')}/converse-stream")
-        super().__init__(provider, name, url, timeout)
+        url = endpoint(
+            access.base_url, _URL, usual, f"/model/{quote(name, safe='')}/converse-stream"
+        )
+        super().__init__(provider, name, url, access)
 
     @cached_property
     def _session(self) -> Any:
@@ -145,29 +145,45 @@ class BedrockModel(HttpModel):
             )
         pasted = (frozen.access_key, frozen.secret_key, frozen.token)
         clean = Credentials(*(part and part.strip() for part in pasted))
-        request = AWSRequest("POST", self.url.geturl(), {"host": self.url.netloc}, body)
+        # AWS refuses any header of its own that isn't signed.
+        own = {k: v for k, v in self.own_headers.items() if k.startswith("x-amz")}
+        request = AWSRequest("POST", self.url.geturl(), {"host": self.url.netloc, **own}, body)
         SigV4Auth(clean, "bedrock", self._region).add_auth(request)
         return {name.lower(): value for name, value in request.headers.items() if name != "host"}
 
     def build(self, request: ModelRequest, settings: ModelSettings) -> Json:
         writer = _Blocks(self.id)
         turns = writer.write(request.messages)
-        texts, schema = claude.system_and_format(self.name, request)
+        release = claude.version(self.name)
+        # Bedrock refuses a native output schema for many of the later releases.
+        texts, schema = claude.system_and_format(request, is_enforced=release == (4, 5))
+        system = [writer.text(text) for text in texts]
+        if release and release >= (3, 7):
+            # Two cache points: after what all threads share, and after this thread so far.
+            for blocks in filter(None, (system, turns[-1]["content"])):
+                blocks.append({"cachePoint": {"type": "default"}})
         thinking = self._thinking(request, settings)
-        limit = claude.output_limit(self.name, settings) if thinking.config else None
         inference = present(
-            maxTokens=limit or settings.max_output_tokens,
-            temperature=None if thinking.config else settings.temperature,
+            maxTokens=self._output_limit(settings),
+            temperature=claude.temperature(self.name, settings, thinking),
         )
         output = present(effort=thinking.effort, textFormat=_format(schema) if schema else None)
         return present(
             messages=turns,
-            system=[writer.text(text) for text in texts] or None,
+            system=system or None,
             inferenceConfig=inference or None,
             toolConfig=_tool_config(request, settings.tool_choice, writer.has_calls),
             additionalModelRequestFields=present(thinking=thinking.config) or None,
             outputConfig=output or None,
         )
+
+    def _output_limit(self, settings: ModelSettings) -> int | None:
+        """Without one, Claude stops at 4,096 tokens. A profile's ARN may hide a Claude."""
+        if "application-inference-profile/" in self.name:
+            return claude.output_limit("claude", settings)
+        if claude.version(self.name):
+            return claude.output_limit(self.name, settings)
+        return settings.max_output_tokens
 
     def _thinking(self, request: ModelRequest, settings: ModelSettings) -> claude.Thinking:
         if claude.version(self.name):

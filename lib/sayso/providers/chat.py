@@ -1,6 +1,6 @@
 """Chat completions: the format that most servers and gateways speak."""
 
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import SplitResult
 
 from pydantic_core import to_json
@@ -21,7 +21,7 @@ from sayso.providers.history import (
     wire_id,
     wire_name,
 )
-from sayso.providers.settings import endpoint, find_key, require_key
+from sayso.providers.settings import Access, endpoint, find_key, require_key
 from sayso.providers.transport import HttpModel
 
 PATH = "/chat/completions"
@@ -33,24 +33,25 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 class ChatModel(HttpModel):
     decoder = ChatDecoder
     key_advice = "Check OPENAI_API_KEY, and that it may use this model."
+    headers_variable: ClassVar[str | None] = "OPENAI_CUSTOM_HEADERS"
 
-    def __init__(
-        self, provider: str, name: str, *, base_url: str | None, api_key: str | None, timeout: float
-    ) -> None:
-        url, self._key = self.locate(base_url, api_key)
-        super().__init__(provider, name, url, timeout)
+    def __init__(self, provider: str, name: str, access: Access) -> None:
+        url, self._key = self.locate(access)
+        super().__init__(provider, name, url, access)
         # OpenAI's newer models refuse the older name, and many other servers know only that one.
         at_openai = self.host.endswith((".openai.com", ".azure.com"))
         self._limit_field = "max_completion_tokens" if at_openai else "max_tokens"
         self._is_mistral = self.host.endswith(".mistral.ai") or "stral" in name.lower()
         self._is_gemini = "gemini" in name.lower()
 
-    def locate(self, base_url: str | None, api_key: str | None) -> tuple[SplitResult, str]:
-        url = endpoint(base_url, "OPENAI_BASE_URL", "", PATH)
+    def locate(self, access: Access) -> tuple[SplitResult, str]:
+        url = endpoint(access.base_url, "OPENAI_BASE_URL", "", PATH)
         # No hosted service speaks plain HTTP, and a server of one's own often has no key.
         if url.scheme == "http":
-            return url, find_key(api_key, "OPENAI_API_KEY")
-        return url, require_key(api_key, "OPENAI_API_KEY", ", to `none` if the server needs none")
+            return url, find_key(access.api_key, "OPENAI_API_KEY")
+        return url, require_key(
+            access.api_key, "OPENAI_API_KEY", ", to `none` if the server needs none"
+        )
 
     async def credentials(self, body: bytes) -> dict[str, str]:
         return {"authorization": f"Bearer {self._key}"} if self._key else {}

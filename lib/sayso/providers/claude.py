@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from sayso.models import ModelRequest, ModelSettings
-from sayso.providers.history import Json, forces_a_call, system_texts
+from sayso.providers.history import Json, asking_for, forces_a_call, system_texts
 
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
 _FORMATS = ("date-time", "time", "date", "duration", "email", "uri", "ipv4", "ipv6", "uuid")
@@ -27,7 +27,13 @@ def version(name: str) -> tuple[int, int] | None:
 
 
 def output_limit(name: str, settings: ModelSettings) -> int:
+    """A model that allows fewer says so, and is then asked for those."""
     return settings.max_output_tokens or (32_000 if (version(name) or (0, 0)) >= (4, 0) else 8192)
+
+
+def temperature(name: str, settings: ModelSettings, thinking: Thinking) -> float | None:
+    is_refused = thinking.config or (version(name) or (0, 0)) >= (4, 7)
+    return None if is_refused else settings.temperature
 
 
 def thinking(name: str, request: ModelRequest, settings: ModelSettings, model_id: str) -> Thinking:
@@ -60,7 +66,7 @@ def _began_by_thinking(request: ModelRequest, model_id: str) -> bool:
     )
 
 
-def system_and_format(name: str, request: ModelRequest) -> tuple[list[str], Json | None]:
+def system_and_format(request: ModelRequest, *, is_enforced: bool) -> tuple[list[str], Json | None]:
     """The system texts, and the output schema if the model can be held to it.
 
     If it can't, the texts ask for the schema instead.
@@ -68,13 +74,12 @@ def system_and_format(name: str, request: ModelRequest) -> tuple[list[str], Json
     texts, schema = system_texts(request), request.output_schema
     if not schema:
         return texts, None
-    if (version(name) or (0, 0)) >= (4, 5):
+    if is_enforced:
         try:
             return texts, _closed(schema, schema.get("$defs", {}), ())
         except _NotEnforceable:
             pass
-    asked = "Your final answer must be JSON alone, with no code fence, that fits this schema: "
-    return [*texts, asked + to_json(schema).decode()], None
+    return [*texts, asking_for(schema)], None
 
 
 class _NotEnforceable(Exception):

@@ -94,6 +94,15 @@ class Rejection(Exception):
     def mentions(self, pattern: str) -> bool:
         return re.search(pattern, self._words) is not None
 
+    def numbers(self, pattern: str) -> list[int]:
+        """The digits that `pattern` captures, in whichever group, wherever it matches."""
+        return [int(found[found.lastindex or 0][:9]) for found in re.finditer(pattern, self._words)]
+
+    @property
+    def is_about_the_request(self) -> bool:
+        """Whether the request as it was written was refused, rather than its sender or its time."""
+        return not self._is_passing and self.status not in (401, 402, 403, 429)
+
     @property
     def is_about_reasoning(self) -> bool:
         """Signed reasoning is refused once the turns, tools or account before it have changed."""

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from sayso.conversation.attachments import Attachment, read
 from sayso.messages import (
     FilePart,
@@ -116,6 +118,12 @@ def without_reasoning(request: ModelRequest) -> ModelRequest:
     """The request as if another model had written its steps, so that no state goes back."""
     steps = [message.model_copy(update={"model": None}) for message in request.messages]
     return request._replace(messages=steps)
+
+
+def asking_for(schema: Json) -> str:
+    """An instruction, for a model that can't be held to an output schema."""
+    asked = "Your final answer must be JSON alone, with no code fence, that fits this schema: "
+    return asked + to_json(schema).decode()
 
 
 def forces_a_call(request: ModelRequest, settings: ModelSettings) -> bool:

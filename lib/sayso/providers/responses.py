@@ -20,7 +20,7 @@ from sayso.providers.history import (
     wire_id,
     wire_name,
 )
-from sayso.providers.settings import endpoint, require_key
+from sayso.providers.settings import Access, endpoint, require_key
 from sayso.providers.transport import HttpModel
 
 #: These don't reason, and refuse to be asked for encrypted reasoning.
@@ -117,13 +117,14 @@ class ResponsesDecoder(SseDecoder):
 class ResponsesModel(HttpModel):
     decoder = ResponsesDecoder
     key_advice = "Check OPENAI_API_KEY, and that it may use this model."
+    headers_variable = "OPENAI_CUSTOM_HEADERS"
 
-    def __init__(
-        self, provider: str, name: str, *, base_url: str | None, api_key: str | None, timeout: float
-    ) -> None:
-        url = endpoint(base_url, "OPENAI_BASE_URL", "https://api.openai.com/v1", "/responses")
-        self._key = require_key(api_key, "OPENAI_API_KEY")
-        super().__init__(provider, name, url, timeout)
+    def __init__(self, provider: str, name: str, access: Access) -> None:
+        url = endpoint(
+            access.base_url, "OPENAI_BASE_URL", "https://api.openai.com/v1", "/responses"
+        )
+        self._key = require_key(access.api_key, "OPENAI_API_KEY")
+        super().__init__(provider, name, url, access)
 
     async def credentials(self, body: bytes) -> dict[str, str]:
         return {"authorization": f"Bearer {self._key}"}
