@@ -228,10 +228,15 @@ async def test_a_tool_that_changed_during_the_pause_is_not_run(shop, change, ins
     desk = Desk(shop, REFUND)
     reply = await desk.ask()
     shop.tools = CHANGES[change]
-    outcome = await (desk if instance == "warm" else Desk(shop, store=desk.store)).approve(reply)
-    assert (outcome.result.status, outcome.reply.text) == ("error", "Anything else?")
-    assert "not run" in outcome.result.text
-    assert change == "removed" or "changed" in outcome.result.text
+    approving = (desk if instance == "warm" else Desk(shop, store=desk.store)).approve(reply)
+    if (change, instance) == ("removed", "cold"):
+        with pytest.raises(ai.errors.CannotRunError):
+            await approving
+    else:
+        outcome = await approving
+        assert (outcome.result.status, outcome.reply.text) == ("error", "Anything else?")
+        assert "not run" in outcome.result.text
+        assert change == "removed" or "changed" in outcome.result.text
     assert shop.calls == []
 
 
@@ -287,7 +292,7 @@ async def test_a_fault_after_it_is_sent_means_unknown(shop, fault, monkeypatch):
     desk = Desk(shop, REFUND)
     reply = await desk.ask()
     if fault == "stall":
-        desk.threads.engine.agent.tools[0].timeout = 2.5
+        desk.threads.config.agent.tools[0].timeout = 2.5
     outcome = await desk.approve(reply)
     assert (outcome.result.status, outcome.reply.text) == ("unknown", "Anything else?")
     assert [method for method, _ in shop.requests].count("tools/call") == 1
@@ -305,9 +310,9 @@ async def test_a_server_that_has_gone():
         reply = await warm.ask()
     cold = Desk(shop, store=warm.store)
     assert "could not be reached" in (await warm.approve(reply)).result.text
-    outcome = await cold.approve(reply._replace(approvals=reply.approvals[1:]))
-    assert "not available, so the call was not run" in outcome.result.text
-    assert (outcome.reply.text, cold.offered) == ("Anything else?", [])
+    with pytest.raises(ai.errors.UnavailableError):
+        await cold.approve(reply._replace(approvals=reply.approvals[1:]))
+    assert len((await cold.threads.approvals(ANN)).items) == 1
 
 
 async def test_a_server_that_never_listed_is_unavailable_also_while_it_is_left_alone(shop):

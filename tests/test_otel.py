@@ -191,7 +191,7 @@ async def test_a_stuck_collector_is_waited_for_once(collector, monkeypatch, capl
         assert (await threads.send(ANN, id, "Pay")).text == "All settled."
     assert caplog.text.count("may not have been exported") == 1
     collector.gate.set()
-    threads.engine.tracer._provider.shutdown()
+    threads.config.tracer._provider.shutdown()
     assert len(exported(collector)) == 12
 
 

@@ -133,7 +133,7 @@ async def test_slack_has_its_answer_before_the_tool_has_finished(slack, recipe):
     server.should_exit = True
     await serving
     assert page["paid"] == [900]
-    assert (await page["app"].threads.read(ANN, "t")).messages[-1].text == "All settled."
+    assert (await page["app"].threads.read(ANN, "t")).history.messages[-1].text == "All settled."
     assert "Your vote is in. The request is approved." in whispers(slack)
 
 

@@ -5,8 +5,8 @@ import pytest
 import sayso as ai
 from sayso.errors import ConfigError
 from tests.support.chat import Chat, client
+from tests.support.desk import ok, refused
 from tests.support.stores import fresh_store
-from tests.threads.desk import ok, refused
 
 ANN, BOB = "a1b2c3d4e5f6a1b2c3d4e5f6", "9f8e7d6c5b4a9f8e7d6c5b4a"
 KEYS = f"ann:user:{ANN},bob:user+admin:{BOB}"

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from sayso import errors, events, messages, protocols, tools
 from sayso.agent import Agent, Context, ToolRunner
+from sayso.agent.hooks import defer_hook, hook, resolve_hook
 from sayso.errors import OutcomeUnknownError, SaysoError, ToolError
-from sayso.hooks import defer_hook, hook, resolve_hook
 from sayso.messages import assistant_message, system_message, user_message
 from sayso.models import ModelSettings
 from sayso.principal import Principal

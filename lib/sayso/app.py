@@ -16,9 +16,9 @@ from sayso.providers import get_model
 from sayso.settings import Settings, text
 from sayso.stores import Store, open_store
 from sayso.threads import Threads
-from sayso.threads.engine import Engine
+from sayso.threads.config import Config
 from sayso.threads.notices import Courier, Notice
-from sayso.threads.turn_log import turn_log
+from sayso.threads.turn import turn_log
 from sayso.tracing import Tracer
 from sayso.web.application import App
 from sayso.web.auth.keys import KeyRing
@@ -65,9 +65,9 @@ def create_app(
     on_notice = attempt(_webhook) if has_webhook else on_notice
     threads = None
     if ready_model and ready_store and (on_notice or not has_webhook):
-        engine = Engine(name, agent, ready_model, context, settings.lease_seconds, tracer)
+        config = Config(name, agent, ready_model, context, settings.lease_seconds, tracer)
         threads = Threads(
-            engine,
+            config,
             ready_store,
             courier=_courier(settings, name, on_notice),
             turns_per_minute=settings.turns_per_minute,

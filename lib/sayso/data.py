@@ -76,3 +76,12 @@ def invalid(what: str, error: ValidationError) -> InvalidInputError:
 def _named(what: str, problems: Iterable[tuple[Iterable[str | int], str]]) -> InvalidInputError:
     first = list(problems)[:_MAX_PROBLEMS]
     return InvalidInputError(what, {".".join(map(str, path))[:200]: why for path, why in first})
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two JSON values are equal. Unlike Python, JSON tells 0 from false."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(item, b[key]) for key, item in a.items())
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same, a, b))
+    return isinstance(a, bool) == isinstance(b, bool) and bool(a == b)

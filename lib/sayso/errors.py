@@ -168,6 +168,15 @@ class ConflictError(SaysoError):
     code = "conflict"
 
 
+class CannotRunError(ConflictError):
+    """This deployment can't run an approved call. Another may, so the approval is not spent."""
+
+    code = "cannot_run"
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"{why}, so this deployment can't run the call. Deny it, or try later.")
+
+
 class RateLimitedError(SaysoError):
     code = "rate_limited"
     retryable = True

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from sayso.data import Data
-from sayso.messages import Hook, ResultStatus, Usage
+from sayso.messages import ResultStatus, Usage, Wait
 
 
 class Event(Data):
@@ -56,9 +56,9 @@ class ToolOutputEvent(Event):
 
 
 class HookEvent(Event):
-    """A hook was asked or settled; `hook.status` says which."""
+    """A wait began or was settled; `hook.status` says which."""
 
-    hook: Hook
+    hook: Wait
 
 
 class DataEvent(Event):

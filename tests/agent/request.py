@@ -6,7 +6,7 @@ import sys
 
 import sayso as ai
 from sayso.testing import call
-from tests.agent.desk import LOOK_UP, REFUND, Address, Desk, Planned, steps
+from tests.agent.agents import LOOK_UP, REFUND, Address, Desk, Planned, steps
 
 
 async def main(case, saved, answers):

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field
 import sayso as ai
 from sayso.errors import ConfigError, HookError
 from sayso.testing import ScriptedModel, call, tool_context
-from tests.agent.desk import LOOK_UP, REFUND, YES, Address, Desk, drain, results, steps
+from tests.agent.agents import LOOK_UP, REFUND, YES, Address, Desk, drain, results, steps
 
 
 async def run_one(tool, /, **args):

@@ -1,15 +1,21 @@
 import asyncio
 import json
+import socket
 import subprocess
 import sys
 
+import httpx
 import pytest
+import uvicorn
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from starlette.applications import Starlette
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
 
 import sayso as ai
 from sayso.testing import call
-from tests.agent.desk import (
+from tests.agent.agents import (
     NO,
     REFUND,
     YES,
@@ -60,9 +66,16 @@ async def paused(desk, *calls):
 async def test_runs_in_one_process_never_see_each_others_resolutions():
     desk = Desk()
     model, first = await paused(desk)
-    ai.resolve_hook(first.pending[0], YES)
+    registered = asyncio.Event()
 
-    other = await asyncio.create_task(drain(desk.agent, model, first.messages))
+    async def another_request():
+        await registered.wait()
+        return await drain(desk.agent, model, first.messages)
+
+    request = asyncio.create_task(another_request())
+    ai.resolve_hook(first.pending[0], YES)
+    registered.set()
+    other = await request
     assert other.pending and not desk.effects
     own = await drain(desk.agent, model, first.messages)
     assert not own.pending and len(desk.effects) == 1
@@ -188,3 +201,39 @@ def test_pausing_anywhere_changes_nothing(script, is_custom, random):
                     ai.resolve_hook(hook, answer_to(hook))
 
     assert asyncio.run(play(pauses=True)) == asyncio.run(play(pauses=False))
+
+
+async def test_answers_given_outright():
+    desk = Desk()
+    model, first = await paused(desk)
+    second = await drain(desk.agent, model, first.messages, answers={first.pending[0].hook_id: YES})
+    assert (desk.effects, second.text) == (["refund A1 40.0"], "Done.")
+
+
+async def test_a_handler_answers_and_its_streaming_response_runs():
+    desk = Desk()
+    model, first = await paused(desk)
+
+    async def handler(request):
+        if "approve" in request.query_params:
+            ai.resolve_hook(first.pending[0].hook_id, YES)
+        if "fail" in request.query_params:
+            return Response("failed")
+
+        async def lines():
+            yield (await drain(desk.agent, model, first.messages)).outcome
+
+        return StreamingResponse(lines())
+
+    app = Starlette(routes=[Route("/", handler)])
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        serving = asyncio.create_task(server.serve([listener]))
+        async with httpx.AsyncClient(base_url=url) as one_connection:
+            queries = ("approve&fail", "", "approve", "")
+            answers = [(await one_connection.get(f"/?{query}")).text for query in queries]
+        server.should_exit = True
+        await serving
+    assert answers == ["failed", "waiting", "done", "waiting"]
+    assert desk.effects == ["refund A1 40.0"]

@@ -12,7 +12,7 @@ from sayso.errors import (
 )
 from sayso.messages import FilePart
 from sayso.testing import ScriptedModel, call
-from tests.agent.desk import LOOK_UP, REFUND, YES, Address, Desk, drain, results, steps
+from tests.agent.agents import LOOK_UP, REFUND, YES, Address, Desk, drain, results, steps
 
 
 def notices(run):

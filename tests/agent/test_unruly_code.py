@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 import sayso as ai
 from sayso.testing import ScriptedModel, call
-from tests.agent.desk import REFUND, YES, Address, Desk, drain, is_pending, steps
+from tests.agent.agents import REFUND, YES, Address, Desk, drain, is_pending, steps
 from tests.support.chat import make_app
 
 ANN = ai.Principal("ann")

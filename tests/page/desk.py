@@ -14,8 +14,9 @@ from starlette.routing import Mount, Route
 
 import sayso as ai
 from sayso.errors import ModelError
-from sayso.messages import Usage, last_reply
+from sayso.messages import Usage
 from sayso.models import Model
+from tests.support.replies import last_reply
 
 logging.disable(logging.INFO)
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from sayso.conversation import changes
 from sayso.conversation.draft import Draft
+from sayso.conversation.history import History
 from sayso.conversation.replay import Replay
-from sayso.messages import DataPart, Hook, SourcePart, ToolResult
+from sayso.messages import ApprovalWait, DataPart, QuestionWait, SourcePart, ToolResult
 from sayso.protocols.vercel import VercelProtocolHandler, from_chat_messages, parse_request
 
 # Few words, so that one step often begins as another does.
@@ -36,8 +37,8 @@ def moments(reply):
         if step:
             added = changes.MessageAdded(message=step.model_copy(update={"reply_id": "r"}))
             for change in (added, *(c for call in step.calls for c in _life_of(call, step.id))):
-                saved = list(saved)
-                change.apply(saved)
+                change.apply(history := History(saved))
+                saved = history.all
                 yield saved, drafts
 
 
@@ -53,9 +54,9 @@ def _life_of(call, step_id):
 
     hook = {"hook_id": f"ap{call.id}", "label": call.name, "asked_at": 0, "tool_call_id": call.id}
     if call.name in ("granted", "denied"):
-        yield add(Hook(kind="approval", input={"n": 1}, **hook))
+        yield add(ApprovalWait(input={"n": 1}, **hook))
         verdict = {"granted": call.name == "granted"}
-        yield changes.HookSettled(hook_id=hook["hook_id"], resolution=verdict)
+        yield changes.WaitSettled(hook_id=hook["hook_id"], resolution=verdict)
     if call.name != "denied":
         yield changes.CallStarted(call_id=call.id, at=1)
     if call.name == "emits":
@@ -64,8 +65,8 @@ def _life_of(call, step_id):
         yield add(DataPart(name="progress", id="shared", data=1))
         yield add(DataPart(name="row", data=1))
     if call.name == "asks":
-        yield add(Hook(kind="question", **hook))
-        yield changes.HookSettled(hook_id=hook["hook_id"], resolution="teal")
+        yield add(QuestionWait(**hook))
+        yield changes.WaitSettled(hook_id=hook["hook_id"], resolution="teal")
     status = "denied" if call.name == "denied" else "ok"
     yield changes.CallEnded(call_id=call.id, result=ToolResult(status=status, output="x"))
 

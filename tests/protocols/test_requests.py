@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sayso.errors import BadRequestError
 from sayso.messages import Message
 from sayso.protocols import openai, vercel
-from tests.clients import desk
+from tests.clients import served as desk
 from tests.support.chat import client
 
 PNG = "data:image/png;base64,aGk="

@@ -10,7 +10,7 @@ from pathlib import Path
 import sayso as ai
 from sayso.threads import watch
 from tests.support.chat import by_header
-from tests.threads.desk import follow_script
+from tests.support.desk import follow_script
 
 watch.HEARTBEAT_SECONDS = 0.5
 

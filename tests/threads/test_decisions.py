@@ -9,8 +9,8 @@ import pytest
 import sayso as ai
 from sayso.errors import ModelError
 from tests.support.chat import Chat, client, make_app
+from tests.support.desk import REFUND, ok, refused, states, status, stop, trail, until
 from tests.support.model_server import ModelServer, calls, says
-from tests.threads.desk import REFUND, ok, refused, states, status, stop, trail, until
 
 THREE = "refund(amount=1) refund(amount=2) refund(amount=3)"
 
@@ -153,14 +153,6 @@ async def test_a_retry_after_the_model_failed_goes_on_from_the_result(desk, retr
     assert (failed["output"], failed["reply"]["error"]["code"]) == ("Paid 40", "model_failed")
     reply = ok(await desk.vote(id))["reply"]
     assert (reply["text"], reply["error"], desk.paid, desk.lookups) == ("Done.", None, [40], [1])
-
-
-async def test_a_tool_removed_during_the_pause_gives_an_error_result(desk):
-    chat = await desk.paused()
-    del desk.tools["refund"]
-    await chat.decide(True)
-    assert "not available" in chat.calls[0]["errorText"]
-    assert (desk.paid, chat.text) == ([], "Done.")
 
 
 @pytest.mark.parametrize("default", [..., "USD"])

@@ -2,16 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 import sayso as ai
-from sayso.messages import Part
 from sayso.stores import open_store
 from sayso.stores.base import EMPTY, Entry, Head, Slot
 from sayso.testing import ScriptedModel
-from sayso.threads.records import Batch, Record
+from sayso.threads.records import Batch
 from tests.support.chat import client, make_app
 from tests.support.stores import KINDS, fresh_store
 
@@ -29,9 +27,14 @@ def holds(new, old):
     return new == old
 
 
-def test_the_sample_has_every_kind_of_record_and_part():
-    for kind in (*get_args(Record), *get_args(get_args(Part)[0])):
-        assert f'"type":"{kind.model_fields["type"].default}"' in SAMPLE.read_text()
+async def replay(writes, store):
+    heads = {}
+    for write in writes:
+        key, token = write["key"], write["batch"]["token"]
+        put = [Entry(Slot(name, at), value.encode()) for name, at, value in write["put"]]
+        drop, head = [Slot(*slot) for slot in write["drop"]], heads.get(key, EMPTY)
+        assert await store.append(key, head, token, json.dumps(write["batch"]).encode(), put, drop)
+        heads[key] = Head(head.position + 1, token)
 
 
 def test_reading_a_batch_loses_nothing():
@@ -47,13 +50,7 @@ async def test_the_thread_opens_whole_and_goes_on(kind):
         return f"Refunded {amount}"
 
     with fresh_store(kind) as backend:
-        store, head = open_store(backend.url), EMPTY
-        for write in WRITES:
-            token, batch = write["batch"]["token"], json.dumps(write["batch"]).encode()
-            put = [Entry(Slot(name, key), value.encode()) for name, key, value in write["put"]]
-            drop = [Slot(*slot) for slot in write["drop"]]
-            assert await store.append(write["key"], head, token, batch, put, drop)
-            head = Head(head.position + 1, token)
+        await replay(WRITES, store := open_store(backend.url))
 
         app = make_app(ai.Agent([refund]), ScriptedModel(["Paid."]), store=store, name="frozen")
         http = client(app, "owner@shop")

@@ -9,7 +9,7 @@ import pytest
 import sayso as ai
 from sayso.errors import ContextOverflowError, ModelError
 from tests.support.chat import Chat
-from tests.threads.desk import REFUND, follow_script, ok, refused, states, status, stop, trail
+from tests.support.desk import REFUND, follow_script, ok, refused, states, status, stop, trail
 
 
 def tab_of(desk, chat):

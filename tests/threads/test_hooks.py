@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 import sayso as ai
-from tests.threads.desk import REFUND, ok, refused, status, stop, trail
+from tests.support.desk import REFUND, ok, refused, status, stop, trail
 
 
 class Address(BaseModel):

@@ -9,9 +9,9 @@ from datetime import datetime
 import pytest
 
 from tests.support.chat import Chat, chunks_of, client
+from tests.support.desk import REFUND, ok, refused, states, status, stop, trail, until
 from tests.support.server import Server
 from tests.support.stores import fresh_store
-from tests.threads.desk import REFUND, ok, refused, states, status, stop, trail, until
 
 BOTH = f"lookup() {REFUND}"
 #: Long enough for a busy machine to renew in time, and short enough to wait out.

@@ -2,9 +2,9 @@
 
 import pytest
 
-from sayso.agent.call import Call
+from sayso.agent.calling import BoundCall
 from sayso.agent.ledger import Ledger
-from sayso.threads.turn import Turn
+from sayso.threads.plans import leasing
 from tests.threads.simulation.world import play
 
 
@@ -18,27 +18,27 @@ def test_a_seed_decides_everything():
     assert play(7).store.batches == play(7).store.batches
 
 
-def without_a_fence(turn, state, now):
-    changes = turn._changes
-    saved = state.changes_saved if turn.lease.holds(state) else getattr(turn, "saved", 0)
-    turn.saved = saved if turn.lease.holds(state) else len(changes)
-    return changes[saved:]
+def without_a_fence(write, lease, changes):
+    if write.thread.is_leased_by(lease.id):
+        write.add(*changes[write.thread.changes_saved :])
+    else:
+        write.add(*changes[-1:])
 
 
 async def without_saving_the_start(ledger):
     ledger.check()
 
 
-async def running_again_after_a_crash(call, tool, age):
-    return await call._run(tool, call._arguments(tool))
+def running_again_after_a_crash(call, started_at):
+    return True
 
 
 @pytest.mark.parametrize(
     ("holder", "name", "planted", "promise"),
     [
-        (Turn, "_unsaved", without_a_fence, "4: a result was replaced"),
+        (leasing, "save", without_a_fence, "4: a result was replaced"),
         (Ledger, "save_before_acting", without_saving_the_start, "2: a tool ran before its start"),
-        (Call, "_recover", running_again_after_a_crash, "2: a call ran twice"),
+        (BoundCall, "_may_run_again", running_again_after_a_crash, "2: a call ran twice"),
     ],
 )
 def test_a_planted_fault_is_caught(holder, name, planted, promise, monkeypatch):

@@ -5,12 +5,12 @@ import itertools
 import pytest
 
 from sayso.stores import open_store, threaded
+from tests.support.desk import DAY, LEASE, REFUND, Line, ok, refused, status, trail
 from tests.support.stores import fresh_store
-from tests.threads.desk import DAY, LEASE, REFUND, Line, ok, refused, status, trail
 
 BOTH = f"lookup() {REFUND}"
-#: The appends of one pause and resume: prompt, start, pause; vote, start, result, answer.
-WRITES = range(7)
+#: The appends of one pause and resume: prompt, start, pause; vote and start, result, answer.
+WRITES = range(6)
 
 
 def failing_from(write, fault):
@@ -71,11 +71,10 @@ async def test_a_retry_on_the_same_instance_loses_nothing(desk, write, fault):
         (1, "lost, then down", ["unknown", "ok"], [], [40]),
         (2, "down", ["unknown", "ok"], [1], [40]),
         (3, "down", ["ok", "ok"], [1], [40]),
-        (4, "down", ["ok", "ok"], [1], [40]),
-        (4, "lost, then down", ["ok", "unknown"], [1], []),
-        (5, "down", ["ok", "unknown"], [1], [40]),
-        (6, "down", ["ok", "ok"], [1], [40]),
-        (6, "lost, then down", ["ok", "ok"], [1], [40]),
+        (3, "lost, then down", ["ok", "unknown"], [1], []),
+        (4, "down", ["ok", "unknown"], [1], [40]),
+        (5, "down", ["ok", "ok"], [1], [40]),
+        (5, "lost, then down", ["ok", "ok"], [1], [40]),
     ],
 )
 async def test_a_retry_on_another_instance_runs_nothing_twice(
@@ -147,7 +146,7 @@ async def spoiled(desk, position, spoil):
 SPOILS = {
     "cut short": lambda stored: stored[:-9],
     "missing": lambda stored: None,
-    "unknown record": lambda stored: stored.replace(b'"type":"', b'"type":"x'),
+    "wrong field": lambda stored: stored.replace(b'"at":', b'"at":"x","was":', 1),
 }
 
 
@@ -186,8 +185,9 @@ async def test_retention_takes_a_damaged_thread_too(desk, monkeypatch):
     assert b"Secret" not in desk.stored
 
 
-async def test_a_newer_format_is_refused_and_left_alone(desk):
-    chat = await spoiled(desk, None, lambda old: old.replace(b'"format":1', b'"format":2', 1))
+@pytest.mark.parametrize("change", [(b'"format":2', b'"format":3'), (b'"type":"', b'"type":"new-')])
+async def test_a_newer_format_is_refused_and_left_alone(desk, change):
+    chat = await spoiled(desk, None, lambda old: old.replace(*change, 1))
     stored = desk.stored
     for response in (await chat.http.get(chat.path), await chat.http.delete(chat.path)):
         assert refused(response) == (500, "newer_format")

@@ -1,1 +1,1 @@
-from tests.threads.desk import desk  # noqa: F401
+from tests.support.desk import desk  # noqa: F401

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.threads.desk import ok, refused
+from tests.support.desk import ok, refused
 
 
 def said(*parts, **fields):

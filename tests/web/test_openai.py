@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 import sayso as ai
 from sayso.stores.memory import MemoryStore
-from tests.clients import desk
+from tests.clients import served as desk
 from tests.support.chat import chunks_of, client, make_app
 
 pytestmark = pytest.mark.timeout(60)

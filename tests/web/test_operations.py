@@ -8,8 +8,8 @@ import pytest
 
 import sayso as ai
 from tests.support.chat import client
+from tests.support.desk import REFUND, Line, ok, refused
 from tests.support.stores import fresh_store
-from tests.threads.desk import REFUND, Line, ok, refused
 
 SECRET = "s3cret-0123456789abcdef-0123"
 FRONT = "https://app.example.com"

@@ -8,8 +8,8 @@ from starlette.routing import Mount
 
 import sayso as ai
 from tests.support.chat import Chat
+from tests.support.desk import REFUND, ok, refused, status, stop, trail
 from tests.support.needs import ROOT
-from tests.threads.desk import REFUND, ok, refused, status, stop, trail
 
 ODD_IDS = ["a/b", "/", "a/", "a/stop", "../x", "100%", "%2F", "a%2Fb/c", "a b+c?d#e", " a ", "a\nb"]
 ODD_IDS += ["\0", "Ünï 🙂", "日本/語", "<b>", "é" * 512]

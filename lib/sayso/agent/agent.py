@@ -1,68 +1,38 @@
-"""An agent: its tools, its instructions and its loop."""
+"""`ai.Agent`: a definition, its loop, and the way to run it with no store."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-from pydantic import BaseModel
 
 from sayso.agent.budget import Budget
 from sayso.agent.context import Context
-from sayso.agent.ledger import Checkpoint
-from sayso.agent.run import Run
-from sayso.agent.runner import ToolRunner
-from sayso.agent.setup import Offer, Setup
-from sayso.errors import ConfigError, UnavailableError
+from sayso.agent.hooks import settlement_of
+from sayso.agent.host import Setup
+from sayso.agent.run import Runnable
+from sayso.agent.stream import Checkpoint, Stream
+from sayso.errors import ConfigError
+from sayso.ids import new_id
 from sayso.messages import Message
-from sayso.models import Model, ModelSettings
+from sayso.models import Model
 from sayso.principal import Principal
-from sayso.tools import Tool, ToolContext, Toolset, awaited
+from sayso.tools import ToolContext
 from sayso.tracing import Tracer
 
-Tools = Iterable[Tool | Toolset]
 
-
-class Agent:
+class Agent(Runnable):
     """`tools` and `instructions` may each be a function of the run's `ctx`, async or not."""
-
-    def __init__(
-        self,
-        tools: Tools | Callable[[ToolContext], Tools | Awaitable[Tools]] = (),
-        instructions: str | Callable[[ToolContext], str | Awaitable[str]] | None = None,
-        *,
-        settings: ModelSettings | None = None,
-        output: type[BaseModel] | None = None,
-        max_steps: int = 50,
-        suggestions: Iterable[str] = (),
-    ) -> None:
-        self.tools = tools if callable(tools) else tuple(tools)
-        self.instructions = instructions
-        self.settings = settings
-        #: The model that the final answer must fit; see `Run.output`.
-        self.output = output
-        #: The most model steps in one reply, over all of its requests.
-        self.max_steps = max_steps
-        #: What the page suggests in an empty thread.
-        self.suggestions = tuple(suggestions)
-        if not callable(self.tools):
-            _by_name(tool for tool in self.tools if not isinstance(tool, Toolset))
 
     async def loop(self, context: Context) -> None:
         """Override this for a custom loop. It starts from the top on every resume."""
         while context.keep_running():
-            if calls := context.open_calls:
-                async with ToolRunner() as runner:
-                    for call in calls:
-                        runner.schedule(context.resolve(call))
-            else:
-                context.add(await context.ask_model())
+            context.add(await context.ask_model())
 
     def run(
         self,
         model: Model,
         messages: Sequence[Message],
         *,
+        answers: Mapping[str, Any] | None = None,
         principal: Principal | None = None,
         context: Any = None,
         defer: bool = False,
@@ -70,34 +40,18 @@ class Agent:
         thread_id: str | None = None,
         time_budget: float | None = None,
         tracer: Tracer | None = None,
-    ) -> Run:
+    ) -> Stream:
         """Reply to `messages`, or go on with the reply that they end in. Use with `async with`.
 
-        With `defer`, the run waits for no hook. `checkpoint` is awaited with the messages before
-        a call starts and after it ends; if it raises, nothing more starts.
+        `answers` resolves hooks, by id. With `defer`, the run waits for no other. `checkpoint` is
+        awaited with the messages before a call starts and after it ends; if it raises, nothing
+        more starts.
         """
+        if not messages:
+            raise ConfigError("agent.run needs at least one message, such as ai.user_message(...).")
         ctx = ToolContext(principal=principal, thread_id=thread_id, context=context)
         deadline = None if time_budget is None else asyncio.get_running_loop().time() + time_budget
-        setup = Setup(model, ctx, defer, checkpoint, Budget(deadline), tracer or Tracer())
-        return Run(self, messages, setup)
-
-    async def offer(self, ctx: ToolContext) -> Offer:
-        """The tools and instructions for this principal."""
-        listed = await awaited(self.tools(ctx)) if callable(self.tools) else self.tools
-        tools: list[Tool] = []
-        for item in listed:
-            with suppress(UnavailableError):  # The reply goes on without that toolset.
-                tools += await item.tools(ctx) if isinstance(item, Toolset) else [item]
-        given = self.instructions
-        return Offer(_by_name(tools), await awaited(given(ctx)) if callable(given) else given)
-
-
-def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
-    named: dict[str, Tool] = {}
-    for tool in tools:
-        if not isinstance(tool, Tool):
-            name = getattr(tool, "__name__", tool)
-            raise ConfigError(f"{name!r} is not a tool. Decorate it with @ai.tool.")
-        if named.setdefault(tool.name, tool) is not tool:
-            raise ConfigError(f"Two tools are named {tool.name!r}. Rename one.")
-    return named
+        reply_id = messages[-1].reply_id or new_id("msg")
+        setup = Setup(model, ctx, Budget(deadline), tracer or Tracer(), reply_id)
+        given = {id: settlement_of(answer) for id, answer in (answers or {}).items()}
+        return Stream(self, messages, given, setup, defer=defer, checkpoint=checkpoint)

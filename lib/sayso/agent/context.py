@@ -1,67 +1,56 @@
 """What a loop works with."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 from sayso.agent import window as windows
-from sayso.agent.asking import Questions
-from sayso.agent.call import Call, Workbench
-from sayso.agent.emitting import part_of
+from sayso.agent.calling import BoundCall, ToolRunner, Workbench
+from sayso.agent.definition import Definition
+from sayso.agent.hooks import Question
 from sayso.agent.ledger import Halt
-from sayso.agent.runner import ToolRunner
-from sayso.conversation.changes import MessageAdded, PartAdded, locate
+from sayso.agent.tool_code import part_of
+from sayso.agent.waiting import Questions
+from sayso.conversation.changes import MessageAdded, PartAdded
 from sayso.conversation.draft import Draft
-from sayso.errors import (
-    ConfigError,
-    LimitError,
-    ModelError,
-)
+from sayso.errors import ConfigError, LimitError, ModelError
 from sayso.events import Emittable
-from sayso.hooks import Question
-from sayso.messages import Hook, Message, ToolCallPart, Window, last_reply, open_calls
+from sayso.messages import Message, ToolCallPart, Wait, Window
 from sayso.models import ModelRequest, ModelSettings
 from sayso.tools import ToolContext
 
-if TYPE_CHECKING:
-    from sayso.agent.agent import Agent
-
 
 class Context:
-    """Resuming is not a mode: a loop asks what is left to do, and the messages say."""
+    """A loop asks this what is left to do, and the messages say. So a resume is no special case."""
 
-    def __init__(
-        self,
-        agent: "Agent",
-        bench: Workbench,
-        instructions: str | None,
-        reply_id: str,
-        on_output: Callable[[], None],
-    ) -> None:
+    def __init__(self, agent: Definition, bench: Workbench) -> None:
         #: The principal, thread id and client's context, as tools see them.
         self.ctx: ToolContext = bench.setup.ctx
         #: A loop may change these three between steps.
         self.model = bench.setup.model
-        self.instructions = instructions
+        self.instructions = bench.offer.instructions
         self.settings = agent.settings
         self._agent = agent
         self._bench = bench
-        self._setup, self._ledger, self._asking = bench.setup, bench.ledger, bench.asking
-        self._reply_id = reply_id
-        self._on_output = on_output
+        self._setup, self._ledger, self._waits = bench.setup, bench.ledger, bench.waits
+        self._history = bench.ledger.history
         self._questions = Questions()
 
     @property
     def messages(self) -> Sequence[Message]:
-        return self._ledger.messages
+        return self._history.messages
 
     @property
     def steps(self) -> list[Message]:
         """The model steps of this reply so far, over all of its requests."""
-        return [message for message in last_reply(self.messages) if _is_whole_step(message)]
+        return [message for message in self._reply if _is_whole_step(message)]
 
     @property
     def open_calls(self) -> list[ToolCallPart]:
-        return open_calls(last_reply(self.messages))
+        return [call for step in self._reply for call in step.calls if call.result is None]
+
+    @property
+    def _reply(self) -> list[Message]:
+        return self._history.reply(self._setup.reply_id)
 
     def keep_running(self) -> bool:
         """False once the model has had the last word."""
@@ -76,16 +65,14 @@ class Context:
         """Make a message part of the reply. It is saved before anything acts on it."""
         if self.open_calls:
             raise ConfigError("Run context.open_calls with a ToolRunner before adding a message.")
-        stamped = message.model_copy(update={"reply_id": self._reply_id})
+        stamped = message.model_copy(update={"reply_id": self._setup.reply_id})
         self._ledger.record(MessageAdded(message=stamped))
 
-    def resolve(self, call: ToolCallPart) -> Call:
+    def resolve(self, call: ToolCallPart) -> BoundCall:
         """Bind a call to its tool, for a `ToolRunner`, which asks for approval where needed."""
-        try:
-            locate(last_reply(self.messages), call.id)
-        except LookupError:
-            raise ConfigError("Pass a step to context.add before resolving its calls.") from None
-        return Call(call.id, self._bench)
+        if self._history.find(call.id) is None:
+            raise ConfigError("Pass a step to context.add before resolving its calls.")
+        return BoundCall(call.id, self._bench)
 
     def emit(self, event: Emittable) -> None:
         """As `ctx.emit` in a tool."""
@@ -111,9 +98,7 @@ class Context:
         budget = self._setup.budget
         if not budget.fits(budget.step_seconds):
             raise Halt("handoff")
-        draft = Draft(self._on_output)
-        if stream:
-            self._ledger.drafts[draft.id] = draft
+        draft = Draft(self._ledger.host.hear) if stream else Draft()
         try:
             with self._setup.tracer.step(self.model.id) as span:
                 step = await self._generate(draft)
@@ -131,14 +116,13 @@ class Context:
     async def ask(self, question: Question) -> Any:
         """`ai.hook`, when the loop itself calls it."""
         while True:
-            reply = last_reply(self.messages)
-            hooks = [hook for step in reply for hook in step.hooks_of(None)]
-            found = self._questions.recall(question, hooks)
+            asked = [wait for step in self._reply for wait in step.hooks if not wait.tool_call_id]
+            found = self._questions.recall(question, asked)
             if found is None:
-                found = self._asking.ask_question(self._last_step_id(), question, None)
-            if not isinstance(found, Hook):
+                found = self._waits.ask(question, self._last_step_id(), None)
+            if not isinstance(found, Wait):
                 return found
-            await self._asking.wait(found)
+            await self._waits.until_settled(found)
 
     async def _generate(self, draft: Draft) -> Message:
         """Ask, leaving out what the provider refuses until it takes the rest."""
@@ -163,13 +147,13 @@ class Context:
         return ModelRequest(
             windows.visible(self.messages, window),
             self.instructions,
-            [tool.spec for tool in self._bench.tools.values()],
+            [tool.spec for tool in self._bench.offer.tools.values()],
             _unforced(self.settings) if self.settings and self.steps else self.settings,
             output.model_json_schema() if output else None,
         )
 
     def _last_step_id(self) -> str:
-        for message in reversed(last_reply(self.messages)):
+        for message in reversed(self._reply):
             if message.role == "assistant":
                 return message.id
         self.add(Message(role="assistant", parts=()))

@@ -1,60 +1,47 @@
-"""A run's messages, the changes made to them, and how much of that has been saved."""
+"""A run's history and its unsaved changes, and whether the run may still start anything."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
 
-from sayso.conversation.changes import Change, locate
-from sayso.conversation.draft import Draft
-from sayso.messages import Hook, Message, ToolCallPart, last_reply, open_calls, pending_hooks
+from sayso.agent.host import Host, Status
+from sayso.conversation.changes import Change
+from sayso.conversation.history import History
 
-Checkpoint = Callable[[list[Message]], Awaitable[object]]
-#: `waiting` is for a deferred hook, and `handoff` for want of time. Both can be resumed.
-Outcome = Literal["done", "waiting", "handoff", "stopped", "error"]
-
-_EMIT_SECONDS = 0.2
+_SOON_SECONDS = 0.2
 _PRECEDENCE = ("error", "stopped", "handoff", "waiting")
 
 
 class Halt(BaseException):
-    """Unwinds a loop or a tool that can't go on in this run. `except Exception` lets it pass."""
+    """Unwinds a loop or a call that can't go on in this run. `except Exception` lets it pass."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
+    def __init__(self, status: Status, error: Exception | None = None) -> None:
+        self.status = status
+        self.error = error
 
     @classmethod
     def of(cls, errors: Iterable[BaseException]) -> "Halt | None":
         """The one that stands for several, if they are all halts. Groups are looked into."""
-        halts = [cls.of(e.exceptions) if isinstance(e, BaseExceptionGroup) else e for e in errors]
-        outcomes = [halt.outcome for halt in halts if isinstance(halt, Halt)]
-        if not outcomes or len(outcomes) < len(halts):
+        found = [cls.of(e.exceptions) if isinstance(e, BaseExceptionGroup) else e for e in errors]
+        halts = [halt for halt in found if isinstance(halt, Halt)]
+        if not halts or len(halts) < len(found):
             return None
-        return cls(min(outcomes, key=_PRECEDENCE.index))
+        return min(halts, key=lambda halt: _PRECEDENCE.index(halt.status))
 
 
 class Ledger:
-    def __init__(
-        self,
-        messages: Sequence[Message],
-        checkpoint: Checkpoint | None,
-        wake: Callable[[], None],
-        *,
-        caller_saves_the_end: bool,
-    ) -> None:
-        self.messages = list(messages)
-        self.changes: list[Change] = []
-        self.drafts: dict[str, Draft] = {}
-        #: The reply as of the last checkpoint: what may be announced.
-        self.saved_reply = last_reply(messages)
+    """Everything in a run records its changes here, and saves them before it acts on them."""
+
+    def __init__(self, history: History, host: Host) -> None:
+        self.history = history
+        self.host = host
         #: The first error that ends the run. Nothing starts after it, or after a stop.
         self.failure: Exception | None = None
         self.stopped = False
-        self._checkpoint = checkpoint
-        self._wake = wake
-        self._caller_saves_the_end = caller_saves_the_end
-        self._saved = 0
+        #: How many calls are being checked or run right now.
+        self.working = 0
+        self._unsaved: list[Change] = []
         self._saving = asyncio.Lock()
-        self._soon: asyncio.Task[None] | None = None
+        self._soon: asyncio.Task[None] | asyncio.TimerHandle | None = None
 
     @property
     def is_saving(self) -> bool:
@@ -62,94 +49,53 @@ class Ledger:
 
     def record(self, *changes: Change) -> None:
         for change in changes:
-            change.apply(self.messages)
-            self.changes.append(change)
+            change.apply(self.history)
+            self._unsaved.append(change)
 
     def fail(self, error: Exception) -> Halt:
         self.failure = self.failure or error
         return Halt("error")
 
-    async def save(self, *, unless_pausing: bool = False) -> None:
-        """Checkpoint what has changed. Calls that run side by side share one checkpoint.
+    def check(self) -> None:
+        if self.failure or self.stopped:
+            raise Halt("error" if self.failure else "stopped")
 
-        `unless_pausing` leaves it to a caller that saves the end, if the run is about to end.
-        """
-        needed = len(self.changes)
-        if self._saved == needed:
-            return
-        await asyncio.sleep(0)
-        if unless_pausing and self._caller_saves_the_end and _is_paused(last_reply(self.messages)):
-            return
+    async def save(self) -> None:
+        """Return once what has been recorded is saved. Calls side by side share one save."""
+        changes = self._unsaved
+        if changes:
+            await asyncio.sleep(0)
         async with self._saving:
-            # What has changed since is for its own maker to save, along with others.
-            if self._saved >= needed:
-                return
-            count, messages = len(self.changes), list(self.messages)
-            try:
-                if self._checkpoint:
-                    await self._checkpoint(messages)
-            except Exception as error:
-                self.fail(error)
-            else:
-                self._saved, self.saved_reply = count, last_reply(messages)
-                self._wake()
+            if changes and changes is self._unsaved:
+                self._unsaved = []
+                try:
+                    await self.host.save(changes)
+                except Exception as error:
+                    self.fail(error)
 
     async def save_before_acting(self) -> None:
         self.check()
         await self.save()
         self.check()
 
-    def check(self) -> None:
-        if self.failure or self.stopped:
-            raise Halt("error" if self.failure else "stopped")
-
     def save_soon(self) -> None:
-        """What a tool emits should show before the tool ends, without a write for each."""
-        if self._soon is None or self._soon.done():
-            self._soon = asyncio.create_task(self._save_while_changing())
+        """For what should show before long, and needs no write of its own if another comes."""
+        if self._soon is None:
+            self._soon = asyncio.get_running_loop().call_later(_SOON_SECONDS, self._save_now)
 
-    async def close(self) -> None:
-        """Nothing starts after this, not even in a task that has outlived the loop."""
+    async def close(self) -> list[Change]:
+        """The changes not yet saved. Nothing starts after this, even in a task that lives on."""
         self.stopped = True
-        if self._soon:
-            async with self._saving:
+        async with self._saving:
+            if self._soon:
                 self._soon.cancel()
-        if not self._caller_saves_the_end:
-            await self.save()
+        return self._unsaved
 
-    async def _save_while_changing(self) -> None:
-        while self._saved < len(self.changes) and not self.failure:
-            await asyncio.sleep(_EMIT_SECONDS if self._checkpoint else 0)
-            await self.save()
+    def _save_now(self) -> None:
+        self._soon = asyncio.create_task(self._save_and_look_again())
 
-
-def _is_paused(reply: list[Message]) -> bool:
-    waiting = {hook.tool_call_id for hook in pending_hooks(reply)}
-    return bool(waiting) and all(c.id in waiting and not c.started_at for c in open_calls(reply))
-
-
-class CallEntry(NamedTuple):
-    """A call as the ledger has it now."""
-
-    ledger: Ledger
-    id: str
-
-    @property
-    def step(self) -> Message:
-        messages = self.ledger.messages
-        return messages[locate(messages, self.id)[0]]
-
-    @property
-    def call(self) -> ToolCallPart:
-        part = locate(self.ledger.messages, self.id)[2]
-        assert isinstance(part, ToolCallPart)
-        return part
-
-    @property
-    def hooks(self) -> list[Hook]:
-        return self.step.hooks_of(self.id)
-
-    @property
-    def gate(self) -> Hook | None:
-        """Its approval or, for a client's tool, the hook that waits for the result."""
-        return next((hook for hook in self.hooks if hook.kind != "question"), None)
+    async def _save_and_look_again(self) -> None:
+        await self.save()
+        self._soon = None
+        if self._unsaved and not self.failure:
+            self.save_soon()

@@ -106,7 +106,7 @@ def _event(block: Block, piece: str) -> Event:
 
 
 class Draft:
-    def __init__(self, on_event: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, on_event: Callable[["Draft"], None] = lambda draft: None) -> None:
         self.id = new_id("msg")
         #: Once this is not empty, output may have been delivered, and the step can't be retried.
         self.events = EventLog()
@@ -227,7 +227,7 @@ class Draft:
 
     def _tell(self, block: Block, piece: str) -> None:
         self.events.add(block, piece)
-        self._on_event()
+        self._on_event(self)
 
 
 def _part(block: Block) -> Part:

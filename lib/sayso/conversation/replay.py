@@ -11,9 +11,10 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from sayso import events
+from sayso.conversation.calls import Call, calls_of
 from sayso.conversation.draft import Draft
 from sayso.events import Event
-from sayso.messages import Hook, Message, Part, ToolCallPart, input_of, open_calls, pending_hooks
+from sayso.messages import ApprovalWait, Message, Part, ToolCallPart, Wait
 
 
 class Stage(IntEnum):
@@ -84,11 +85,10 @@ class Replay:
         """
         steps = self._steps or ()
         for step in steps[self._finished :]:
-            gates = _gates(step)
-            for call in open_calls([step]):
+            for call in (call for call in calls_of(step) if call.part.result is None):
                 stage = self._calls.get(call.id, _UNSEEN).stage
                 if stage < Stage.READY or (stage == Stage.ANSWERED and not resumes):
-                    yield self._input(call, gates.get(call.id))
+                    yield self._input(call)
         yield from self._leave_step()
         if not resumes and self._may_end_in_finished_calls(steps):
             # A client that continues after finished calls would never stop; an empty step ends it.
@@ -131,17 +131,17 @@ class Replay:
         if step.id not in self._entered:
             yield from self._enter(step, draft)
             self._entered.add(step.id)
-        calls, gates = step.calls, _gates(step)
+        calls = calls_of(step)
         for call in calls:
-            yield from self._announce(call, gates.get(call.id))
+            yield from self._announce(call)
         for index, part in enumerate(step.parts):
             if part.type in ("text", "reasoning", "tool-call"):
                 continue
             if self._told.get((step.id, index)) != part:
                 self._told[step.id, index] = part
-                yield from self._hook(part) if part.type == "hook" else [_event_of(part)]
+                yield from self._wait(part) if part.type == "hook" else [_event_of(part)]
         for call in calls:
-            yield from self._output(call)
+            yield from self._output(call.part)
 
     def _enter(self, step: Message, draft: Draft | None) -> Iterator[Event]:
         """A step's words, and its calls' places among them."""
@@ -198,36 +198,35 @@ class Replay:
             self._in_step = False
             yield events.StepEndEvent()
 
-    def _announce(self, call: ToolCallPart, gate: Hook | None) -> Iterator[Event]:
+    def _announce(self, call: Call) -> Iterator[Event]:
         """A call's arguments, once it is settled which ones will be passed."""
-        known = self._calls.get(call.id, _UNSEEN)
+        known, gate = self._calls.get(call.id, _UNSEEN), call.gate
         if known.stage == Stage.DONE:
-            if call.result or (gate and gate.kind == "client"):
+            if call.part.result or (gate and gate.kind == "client"):
                 return
             known = self._calls[call.id] = _UNSEEN  # The reader made a result up.
-        is_settled = gate or call.result or call.started_at is not None
-        if is_settled and (known.stage < Stage.READY or known.input != input_of(call, gate)):
-            yield self._input(call, gate)
+        is_settled = gate or call.part.result or call.has_begun
+        if is_settled and (known.stage < Stage.READY or known.input != call.input):
+            yield self._input(call)
 
-    def _input(self, call: ToolCallPart, gate: Hook | None) -> Event:
-        shown = input_of(call, gate)
-        self._calls[call.id] = KnownCall(Stage.READY, shown)
+    def _input(self, call: Call) -> Event:
+        self._calls[call.id] = KnownCall(Stage.READY, call.input)
         return events.ToolInputCompleteEvent(
-            tool_call_id=call.id, tool_name=call.name, tool_input=shown
+            tool_call_id=call.id, tool_name=call.part.name, tool_input=call.input
         )
 
-    def _hook(self, hook: Hook) -> Iterator[Event]:
-        if hook.kind == "approval" and hook.tool_call_id:
-            known = self._calls.get(hook.tool_call_id, _UNSEEN)
+    def _wait(self, wait: Wait) -> Iterator[Event]:
+        if isinstance(wait, ApprovalWait) and wait.tool_call_id:
+            known = self._calls.get(wait.tool_call_id, _UNSEEN)
             if known.stage == Stage.DONE:
                 return
-            if hook.status != "pending" and not hook.granted and known.stage < Stage.ASKED:
+            if wait.status != "pending" and not wait.granted and known.stage < Stage.ASKED:
                 # A client can show a denial only on a call that it knows was asked about.
-                asked = hook.model_copy(update={"status": "pending", "resolution": None})
+                asked = wait.model_copy(update={"status": "pending", "resolution": None})
                 yield events.HookEvent(hook=asked)
-            if hook.status == "pending":
-                self._calls[hook.tool_call_id] = known._replace(stage=Stage.ASKED)
-        yield events.HookEvent(hook=hook)
+            if wait.status == "pending":
+                self._calls[wait.tool_call_id] = known._replace(stage=Stage.ASKED)
+        yield events.HookEvent(hook=wait)
 
     def _output(self, call: ToolCallPart) -> Iterator[Event]:
         if call.result and self._calls[call.id].stage != Stage.DONE:
@@ -237,13 +236,10 @@ class Replay:
             )
 
 
-def _gates(step: Message) -> dict[str | None, Hook]:
-    """The hooks that hold calls' validated arguments, by call id."""
-    return {hook.tool_call_id: hook for hook in step.hooks if hook.kind != "question"}
-
-
 def _is_over(step: Message) -> bool:
-    return not open_calls([step]) and not pending_hooks([step])
+    return all(call.result for call in step.calls) and all(
+        w.status != "pending" for w in step.hooks
+    )
 
 
 def _event_of(part: Part) -> Event:

@@ -28,6 +28,8 @@ class Decision(NamedTuple):
     reason: str | None = None
     input: dict[str, Any] | None = None
     data: Any = None
+    #: The rule's details for an edited `input`. Only the server sets this.
+    details: dict[str, Any] | None = None
 
     @property
     def resolution(self) -> Any:

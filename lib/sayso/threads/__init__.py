@@ -1,4 +1,4 @@
-"""Stored threads: the journal, its fold, and the turn. Nothing here knows of HTTP."""
+"""Stored threads: the journal, its fold, plans and turns. Nothing here knows of HTTP."""
 
 from sayso.threads.service import Threads
 

@@ -1,15 +1,12 @@
 """Deleting a thread: append a tombstone, then erase what it covers."""
 
-from collections.abc import Sequence
-
 from sayso.errors import UnreadableThreadError
 from sayso.ids import now
 from sayso.principal import Principal
-from sayso.threads import audit, prompting, voting
-from sayso.threads.journal import Journal, in_order
-from sayso.threads.listings import DAY
-from sayso.threads.records import Batch, Deleted, Erased, Record
-from sayso.threads.state import Thread
+from sayso.threads import audit
+from sayso.threads.journal import Journal
+from sayso.threads.plans import deleting as plans
+from sayso.threads.records import Batch, Deleted
 
 
 async def delete(journal: Journal, owner: Principal) -> None:
@@ -18,34 +15,27 @@ async def delete(journal: Journal, owner: Principal) -> None:
     def tombstone(batches: list[Batch]) -> Deleted:
         return Deleted(audit=audit.kept_after_deletion(audit.trail(batches), owner.id, now()))
 
-    def bury(thread: Thread, now: float) -> list[Record]:
-        is_whole_trail = batches and batches[-1].token == thread.head.token
-        is_at_rest = thread.id is not None and thread.status(now) == "idle"
-        return [tombstone(batches)] if is_whole_trail and is_at_rest else []
-
     try:
         while True:
-            await journal.commit(_closing)
+            await journal.commit(plans.come_to_rest)
             batches = await journal.batches()
-            if await journal.commit(bury) or journal.state.id is None:
+            if await journal.commit(plans.burying(batches, tombstone(batches))):
                 break
     except UnreadableThreadError:
         await journal.bury_damaged(owner, tombstone)
     await finish_deleting(journal)
 
 
-async def retire(journal: Journal, before: float, listed_at: float) -> bool:
-    """Remove the whole thread if it was last used `before`. Its list entry knows only the day."""
+async def retire(journal: Journal, before: float, last_use_by: float) -> bool:
+    """Remove the whole thread if it was last used `before`.
 
-    def bury(thread: Thread, now: float) -> list[Record]:
-        is_at_rest = thread.head.position > 0 and thread.status(now) != "running"
-        return [Deleted(whole=True)] if is_at_rest and thread.used_at <= before else []
-
+    `last_use_by` is what its list entry says of that, for when its journal can't be read.
+    """
     try:
-        if not await journal.commit(bury):
+        if not await journal.commit(lambda write: plans.retire(write, before)):
             return False
     except UnreadableThreadError:
-        if listed_at + DAY > before:
+        if last_use_by > before:
             raise
         await journal.bury_damaged(None, lambda _: Deleted(whole=True))
     await finish_deleting(journal)
@@ -53,16 +43,6 @@ async def retire(journal: Journal, before: float, listed_at: float) -> bool:
 
 
 async def finish_deleting(journal: Journal) -> None:
-    """Until this is done, the thread stays on the sweep's list."""
-
-    def erased(thread: Thread, now: float) -> list[Record]:
-        return [Erased()] if thread.tombstone and not thread.tombstone.whole else []
-
-    if not await journal.commit(erased):
+    """Until this is done, the thread stays on the due list."""
+    if not await journal.commit(plans.note_erasure):
         await journal.remove()
-
-
-def _closing(thread: Thread, now: float) -> Sequence[Record]:
-    """Open calls are closed first, so that the trail says how each of them ended."""
-    prompting.not_running(thread, now)
-    return [] if thread.tombstone else in_order(voting.expirations, prompting.stop)(thread, now)

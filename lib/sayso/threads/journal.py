@@ -9,23 +9,17 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol
 from weakref import WeakValueDictionary
 
 from sayso.errors import SaysoError, StoreError, UnreadableThreadError
-from sayso.ids import new_id, now
+from sayso.ids import now
 from sayso.principal import Principal
 from sayso.stores.base import EMPTY, Entry, Head, Slot, Store, Tail
+from sayso.threads import lists
 from sayso.threads.keys import Keys
-from sayso.threads.listings import listings, slots_of
-from sayso.threads.records import FORMAT, Batch, Deleted, Record, damaged
+from sayso.threads.records import Batch, Deleted, damaged
 from sayso.threads.state import Thread
-
-if TYPE_CHECKING:
-    from sayso.threads.turn import Turn
-
-#: Pure: it may be called again on a newer state. It raises to refuse.
-Plan = Callable[[Thread, float], Sequence[Record]]
+from sayso.threads.write import Plan, Value, Write
 
 _MAX_CONFLICTS = 100
 # Folded threads take several times their stored size, and lengthen every full collection.
@@ -33,44 +27,18 @@ _CACHED_THREADS = 256
 _CACHED_BYTES = 8_000_000
 
 
-def in_order(*plans: Plan) -> Plan:
-    """One plan of several, each of which sees what those before it added."""
-
-    def whole(thread: Thread, now: float) -> list[Record]:
-        records: list[Record] = []
-        seen = 0
-        for plan in plans:
-            if seen < len(records):
-                thread = thread if seen else thread.copy()
-                for record in records[seen:]:
-                    thread.apply_record(record, now)
-                seen = len(records)
-            records += plan(thread, now)
-        return records
-
-    return whole
-
-
-class Watcher(Protocol):
-    #: It streams to a client of the owner's.
-    is_owners: bool
-
-    def wake(self) -> None:
-        """The state has changed, or the model has written."""
-
-
 class Journal:
-    def __init__(self, key: str, shelf: "Journals") -> None:
+    def __init__(self, key: str, journals: "Journals") -> None:
         self.key = key
         self.state = Thread()
         #: The stored bytes behind `state`.
         self.size = 0
-        #: The turn that this instance is driving, or could not finish saving.
-        self.turn: Turn | None = None
-        self.watchers: list[Watcher] = []
-        self._shelf = shelf
-        self._store = shelf.store
+        #: Each is called whenever `state` changes.
+        self.listeners: list[Callable[[], None]] = []
+        self._journals = journals
+        self._store = journals.store
         self._lock = asyncio.Lock()
+        #: The thread's entries in the store's lists, or None until they are next needed.
         self._listed: dict[Slot, bytes] | None = {}
 
     async def refresh(self) -> Thread:
@@ -78,29 +46,21 @@ class Journal:
             await self._catch_up()
         return self.state
 
-    async def commit(self, plan: Plan) -> Sequence[Record]:
-        """Append what `plan` asks for, and return it. The usual cost is that one request.
-
-        A refusal, or a plan to do nothing, is only believed of a state that was just read.
-        """
+    async def preview(self, plan: Plan[Value]) -> tuple[Write, Value]:
+        """What `commit` would write now, and return."""
         async with self._lock:
-            is_fresh = False
-            for _ in range(_MAX_CONFLICTS):
-                at = now()
-                try:
-                    records = plan(self.state, at)
-                except SaysoError:
-                    if is_fresh:
-                        raise
-                    records = ()
-                if records and await self._append(records, at):
-                    self._shelf.on_commit(self)
-                    return records
-                if not records:
-                    if is_fresh:
-                        return records
-                    await self._catch_up()
-                is_fresh = True
+            return await self._plan(plan, is_fresh=False)
+
+    async def commit(self, plan: Plan[Value]) -> Value:
+        """Append what `plan` asks for. The usual cost is that one request."""
+        async with self._lock:
+            for conflicts in range(_MAX_CONFLICTS):
+                write, value = await self._plan(plan, is_fresh=conflicts > 0)
+                if not write.records:
+                    return value
+                if await self._append(write):
+                    self._journals.on_commit(self)
+                    return value
         raise StoreError("This thread is being changed by too many requests at once. Try again.")
 
     async def batches(self) -> list[Batch]:
@@ -112,7 +72,7 @@ class Journal:
         async with self._lock:
             if self.state.tombstone and self.state.tombstone.whole:
                 await self._store.erase(self.key, self.state.head)
-                await self._store.remove(self.key, self.state.head, list(self._listings()))
+                await self._store.remove(self.key, self.state.head, list(self._entries()))
                 await self._catch_up()
 
     async def bury_damaged(
@@ -126,35 +86,36 @@ class Journal:
                     _fold(state, [(position, batch := Batch.decode(position, stored))])
                     readable.append(batch)
             owner = owner or (state.caller.principal if state.caller else None)
-            slots = await slots_of(self._store, self._shelf.keys, self.key, owner)
+            slots = await lists.search_for(self._store, self._journals.keys, self.key, owner)
             self.state, self._listed = Thread(), dict.fromkeys(slots, b"")
             self.state.head = tail.head
+            write = Write(self.state, now(), notify=False)
+            write.add(tombstone(readable))
             try:
-                await self._append([tombstone(readable)], now())
+                await self._append(write)
             finally:
                 # Whatever happened, the next request reads what is really there.
                 self.state, self._listed, self.size = Thread(), {}, 0
 
-    def strand(self, turn: "Turn") -> None:
-        """Keep a turn that could not be saved, for the thread's next request here to rescue."""
-        if self.turn is None or self.turn is turn:
-            self.turn = turn
-            self._shelf.keep(self)
+    async def _plan(self, plan: Plan[Value], *, is_fresh: bool) -> tuple[Write, Value]:
+        """A refusal, or a plan to do nothing, is only believed of a state that was just read."""
+        while True:
+            write = Write(self.state, now(), notify=self._journals.notify)
+            try:
+                value = plan(write)
+                if write.records or is_fresh:
+                    return write, value
+            except SaysoError:
+                if is_fresh:
+                    raise
+            await self._catch_up()
+            is_fresh = True
 
-    def wake(self) -> None:
-        for watcher in self.watchers:
-            watcher.wake()
-
-    async def _append(self, records: Sequence[Record], at: float) -> bool:
+    async def _append(self, write: Write) -> bool:
         """False if another writer came first, in which case the state has caught up."""
-        head, notify = self.state.head, self._shelf.notify or None
-        token = new_id("")
-        batch = Batch(
-            format=FORMAT, token=token, after=head.token, at=at, notify=notify, records=[*records]
-        )
-        state, stored = self.state.copy(), batch.encode()
-        state.apply(head.position + 1, batch)
-        before, after = self._listings(), listings(self._shelf.keys, self.key, state)
+        head, token, stored = self.state.head, write.batch.token, write.batch.encode()
+        before = self._entries()
+        after = lists.entries_of(self._journals.keys, self.key, write.thread)
         put = [Entry(slot, value) for slot, value in after.items() if before.get(slot) != value]
         drop = [slot for slot in before if slot not in after]
         if self.state.tombstone:
@@ -168,8 +129,8 @@ class Journal:
             raise
         if not appended:
             return token in await self._catch_up()
-        self.size = len(stored) + (0 if state.tombstone else self.size)
-        self._publish(state, after)
+        self.size = len(stored) + (0 if write.thread.tombstone else self.size)
+        self._publish(write.thread, after)
         return True
 
     async def _catch_up(self) -> list[str]:
@@ -188,17 +149,16 @@ class Journal:
         self._publish(state, None)
         return [batch.token for _, batch in chain or ()]
 
-    def _listings(self) -> dict[Slot, bytes]:
+    def _entries(self) -> dict[Slot, bytes]:
         if self._listed is None:
-            self._listed = listings(self._shelf.keys, self.key, self.state)
+            self._listed = lists.entries_of(self._journals.keys, self.key, self.state)
         return self._listed
 
     def _publish(self, state: Thread, listed: dict[Slot, bytes] | None) -> None:
         self.state, self._listed = state, listed
-        self._shelf.keep(self)
-        if self.turn:
-            self.turn.on_journal_changed()
-        self.wake()
+        self._journals.keep(self)
+        for listener in self.listeners:
+            listener()
 
 
 class Journals:
@@ -207,18 +167,17 @@ class Journals:
     def __init__(self, store: Store, keys: Keys) -> None:
         self.store = store
         self.keys = keys
+        #: The app sends notices, so each write says that it owes them.
         self.notify = False
         self.on_commit: Callable[[Journal], None] = lambda journal: None
         self._in_use: WeakValueDictionary[str, Journal] = WeakValueDictionary()
         self._recent: OrderedDict[str, tuple[Journal, int]] = OrderedDict()
         self._bytes = 0
 
-    async def open(self, key: str) -> Journal:
+    def open(self, key: str) -> Journal:
         journal = self._in_use.get(key)
         if journal is None:
             journal = self._in_use[key] = Journal(key, self)
-        elif journal.turn and journal.turn.is_stranded:
-            await journal.turn.rescue()
         return journal
 
     def keep(self, journal: Journal) -> None:
@@ -251,6 +210,6 @@ def _chain(tail: Tail, start: Head) -> list[tuple[int, Batch]] | None:
 def _fold(state: Thread, chain: Sequence[tuple[int, Batch]]) -> None:
     for position, batch in chain:
         try:
-            state.apply(position, batch)
-        except (LookupError, StopIteration, AssertionError):
+            state.fold(position, batch)
+        except (LookupError, AttributeError):
             raise damaged(position) from None

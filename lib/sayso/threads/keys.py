@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from sayso.data import well_formed
 from sayso.errors import BadRequestError
 from sayso.principal import Principal
+from sayso.stores.base import wide
 
 MAX_ID_LENGTH = 512
 
@@ -21,44 +22,57 @@ class Keys:
     """One app's corner of a store."""
 
     def __init__(self, app: str) -> None:
-        self._app = _digest(app)[:_APP]
-        #: Threads that the sweep has work on, by when it is due.
-        self.due = f"{self._app}:due"
-        #: Every thread, by the day of its last use.
-        self.used = f"{self._app}:used"
+        self.app = _digest(app)[:_APP]
+        #: Threads that have work owed, by when it is due.
+        self.due = wide(f"{self.app}:due", 64)
+        #: Every thread, by when it was last used.
+        self.used = wide(f"{self.app}:used", 32)
 
     def thread(self, owner: Principal, thread_id: str) -> str:
         if not 0 < len(thread_id) <= MAX_ID_LENGTH:
             raise BadRequestError(f"A thread's id is 1 to {MAX_ID_LENGTH} characters.")
-        return f"{self._app}:{_digest(*owner.identity, well_formed(thread_id))}"
+        return f"{self.app}:{_digest(*owner.identity, well_formed(thread_id))}"
 
     def thread_of(self, approval_id: str) -> str | None:
         """The thread that an approval id names, whether or not it has that approval."""
-        match = _APPROVAL_ID.fullmatch(approval_id)
-        return f"{self._app}:{match[2]}" if match else None
+        match = _APPROVAL_ID.fullmatch(approval_id.strip())
+        return f"{self.app}:{match[2]}" if match else None
 
     def threads_of(self, owner: Principal) -> str:
-        return f"{self._app}:threads:{_digest(*owner.identity)}"
+        return f"{self.app}:threads:{_digest(*owner.identity)}"
 
     def inbox_of(self, owner: Principal) -> str:
-        return f"{self._app}:inbox:{_digest(*owner.identity)}"
+        return f"{self.app}:inbox:{_digest(*owner.identity)}"
 
     def inbox_for(self, tenant: str | None, role: str) -> str:
-        return f"{self._app}:role:{_digest(tenant, role.casefold())}"
+        return f"{self.app}:role:{_digest(tenant, role.casefold())}"
+
+    def confirmations(self, tenant: str | None) -> str:
+        """The inbox of approvals that name no role. Any reviewer may decide those."""
+        return wide(self.inbox_for(tenant, "reviewer"), 32)
 
 
-def hook_prefix(thread_key: str) -> str:
+def wait_prefix(thread_key: str) -> str:
     return f"ap{thread_key[-_THREAD:]}"
 
 
-def approval_id(hook_id: str, revision: int) -> str:
+def approval_id(wait_id: str, revision: int) -> str:
     """An edit that leaves an approval open changes its id, so no vote lands on unseen arguments."""
-    return f"{hook_id}.{revision}" if revision else hook_id
+    return f"{wait_id}.{revision}" if revision else wait_id
 
 
 def split_approval_id(id: str) -> tuple[str, int]:
-    match = _APPROVAL_ID.fullmatch(id)
+    match = _APPROVAL_ID.fullmatch(id.strip())
     return (match[1], int(match[3] or 0)) if match else (id, 0)
+
+
+def oldest_first(at: float, key: str) -> str:
+    """A thread's sort key in a list that is ordered by time."""
+    return f"{int(at * 1000):014d}:{key}"
+
+
+def newest_first(at: float, key: str) -> str:
+    return f"{10**14 - int(at * 1000):014d}:{key}"
 
 
 @lru_cache(maxsize=256)

@@ -10,14 +10,14 @@ from sayso.data import Data
 from sayso.errors import SaysoError, logger
 from sayso.ids import iso, now
 from sayso.threads.journal import Journal
-from sayso.threads.listings import DAY
 from sayso.threads.records import Notified
 from sayso.threads.state import NoticeType, OwedNotice, Thread
 from sayso.threads.views import approval_view, call_view
+from sayso.threads.write import Write
 from sayso.tools import call_off_loop
 
 DELIVERY_SECONDS = 10.0
-GIVE_UP_DAYS = 7
+GIVE_UP_SECONDS = 7 * 86_400
 
 
 class Notice(Data):
@@ -80,7 +80,7 @@ class Courier:
                     functools.partial(self._on_notice, self._notice(thread, id, owed))
                 )
         except Exception:
-            gives_up = now() - owed.at > GIVE_UP_DAYS * DAY
+            gives_up = now() - owed.at > GIVE_UP_SECONDS
             outlook = "It is too old to try again" if gives_up else "The sweep will try again"
             logger.exception("The notice %s was not delivered. %s.", id, outlook)
             return gives_up
@@ -88,15 +88,15 @@ class Courier:
 
     def _notice(self, thread: Thread, id: str, owed: OwedNotice) -> Notice:
         assert thread.id is not None
-        link, found = self._link("chat", thread.id), thread.find(owed.subject)
-        if found is None:
-            steps, failure = thread.steps_of(owed.subject), thread.failures.get(owed.subject)
+        link = self._link("chat", thread.id)
+        if owed.type == "turn.ended":
+            steps, failure = thread.history.reply(owed.subject), thread.failures.get(owed.subject)
             text = steps[-1].text if steps else ""
             data = {"message_id": owed.subject, "text": text, "error": failure and dict(failure)}
         elif owed.type == "call.unknown":
-            data = {"call_id": owed.subject, **call_view(*found)}
+            data = {"call_id": owed.subject, **call_view(thread.history.call(owed.subject))}
         else:
-            data = approval_view(thread, found[1])
+            data = approval_view(thread, thread.history.wait(owed.subject))
             link = self._link("approvals", owed.subject)
         return Notice(
             id=id,
@@ -119,5 +119,6 @@ def _deadline() -> float:
     return min(deadline, called.deadline - called.reserve / 2)
 
 
-def _notified(ids: tuple[str, ...], thread: Thread, now: float) -> list[Notified]:
-    return [Notified(ids=ids)] if any(id in thread.notices for id in ids) else []
+def _notified(ids: tuple[str, ...], write: Write) -> None:
+    if any(id in write.thread.notices for id in ids):
+        write.add(Notified(ids=ids))

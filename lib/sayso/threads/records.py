@@ -1,8 +1,9 @@
-"""What a journal holds. This is stored format 1: see docs/format.md before changing it."""
+"""What a journal holds. This is the stored format: see docs/format.md before changing it."""
 
 from typing import Annotated, Any, Final, Literal
 
 from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from sayso.conversation.changes import Change
 from sayso.data import Data
@@ -10,7 +11,7 @@ from sayso.errors import NewerFormatError, UnreadableThreadError
 from sayso.messages import Message, ToolResult
 from sayso.principal import Principal
 
-FORMAT: Final = 1
+FORMAT: Final = 2
 
 #: After `handoff` and `interrupted`, the turn is owed another try. `failed` would fail again.
 Ending = Literal["done", "waiting", "handoff", "stopped", "interrupted", "failed"]
@@ -43,14 +44,16 @@ class Cut(Data):
 
 
 class Voted(Data):
-    """`granted` on an approval, with `input` if it was edited; `data` on any other hook."""
+    """`granted` on an approval, and `data` on any other wait."""
 
     type: Literal["voted"] = "voted"
     hook_id: str
     by: Principal
     granted: bool | None = None
     reason: str | None = None
+    #: The arguments, if the voter edited them, and the rule's details for those.
     input: dict[str, Any] | None = None
+    details: dict[str, Any] | None = None
     data: Any = None
 
 
@@ -145,7 +148,7 @@ Record = (
 class Batch(Data):
     """The records of one append."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     #: Tells a writer its own batch, and chains each batch to the one before.
     token: str
     after: str
@@ -162,13 +165,18 @@ class Batch(Data):
         try:
             return cls.model_validate_json(stored)
         except ValidationError as error:
-            written = next((e["input"] for e in error.errors() if e["loc"] == ("format",)), None)
-            if isinstance(written, int) and written > FORMAT:
+            if any(map(_is_from_a_later_release, error.errors())):
                 raise NewerFormatError(
-                    f"This thread was written in format {written}, and this release of Sayso "
-                    f"reads up to format {FORMAT}. Upgrade the deployment."
+                    "A later release of Sayso has written to this thread, and this one reads up "
+                    f"to format {FORMAT}. Upgrade the deployment."
                 ) from None
             raise damaged(position) from None
+
+
+def _is_from_a_later_release(problem: ErrorDetails) -> bool:
+    """A higher format, or a kind of record, part or wait that this release doesn't know."""
+    is_higher = problem["loc"][-1:] == ("format",) and isinstance(problem["input"], int)
+    return (is_higher and problem["input"] > FORMAT) or problem["type"] == "union_tag_invalid"
 
 
 def damaged(position: int) -> UnreadableThreadError:

@@ -1,6 +1,7 @@
 """`app.threads`: everything that the routes do, for jobs and chat buttons too."""
 
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -10,28 +11,30 @@ from sayso.conversation.submissions import Decision, Prompt, Submission
 from sayso.data import plain
 from sayso.errors import (
     BadRequestError,
+    ConflictError,
     ForbiddenError,
-    NotFoundError,
     SaysoError,
     StoreError,
 )
 from sayso.ids import now
 from sayso.invocation import Invocation
-from sayso.messages import Hook, Message, ToolResult, user_message
+from sayso.messages import Message, ToolResult, Wait, user_message
 from sayso.principal import Principal
 from sayso.stores.base import Store
-from sayso.threads import audit, listings, prompting, views, voting
+from sayso.threads import access, audit, edits, pages, views
+from sayso.threads.config import Config
 from sayso.threads.deleting import delete
-from sayso.threads.driving import Driver
-from sayso.threads.engine import Engine
-from sayso.threads.journal import Journal, Journals, in_order
+from sayso.threads.journal import Journal, Journals
 from sayso.threads.keys import Keys
-from sayso.threads.listings import Page
 from sayso.threads.notices import Courier
+from sayso.threads.pages import Page
+from sayso.threads.plans import closing, prompting, requests
+from sayso.threads.plans.requests import Sender
 from sayso.threads.rate import RateLimit
-from sayso.threads.records import Rated, Record
+from sayso.threads.records import Rated
 from sayso.threads.state import Status, Thread
 from sayso.threads.sweep import Sweep
+from sayso.threads.turns import Turns
 from sayso.threads.watch import Watch
 
 
@@ -52,7 +55,7 @@ class Reply(NamedTuple):
     steps: list[Message]
 
 
-class Outcome(NamedTuple):
+class Decided(NamedTuple):
     """A decision, and what came of it."""
 
     #: As `GET /api/approvals` shows it, with its `status` and the call's `outcome`.
@@ -65,7 +68,7 @@ class Outcome(NamedTuple):
 class Threads:
     def __init__(
         self,
-        engine: Engine,
+        config: Config,
         store: Store,
         *,
         courier: Courier | None = None,
@@ -74,10 +77,11 @@ class Threads:
         retention_days: float | None = None,
     ) -> None:
         self.store = store
-        self.model = engine.model
-        self.engine = engine
-        self._keys = Keys(engine.app)
+        self.model = config.model
+        self.config = config
+        self._keys = Keys(config.app)
         self._journals = Journals(store, self._keys)
+        self._turns = Turns(config, self._journals)
         self._courier = courier
         self._rate = RateLimit(turns_per_minute)
         self._time_budget = time_budget
@@ -118,13 +122,13 @@ class Threads:
         input: dict[str, Any] | None = None,
         data: Any = None,
         drive: bool = True,
-    ) -> Outcome:
+    ) -> Decided:
         """Record a decision and, with `drive`, run the turn to its next stop as its owner.
 
         Without `drive` this returns after one write. Making the same call again with it, or the
         sweep, carries the turn on.
         """
-        decision = Decision(approval_id.strip(), granted, plain(reason), plain(input), plain(data))
+        decision = Decision(approval_id, granted, plain(reason), plain(input), plain(data))
         async with self._invocation() if drive else nullcontext():
             watch = await self.submit_decision(principal, decision, drive=drive)
             if drive:
@@ -132,9 +136,10 @@ class Threads:
         if isinstance(watch.error, StoreError):
             raise watch.error
         thread = watch.journal.state
-        hook = voting.find_hook(thread, principal, decision.approval_id)
-        result = views.result_of(thread, hook)
-        return Outcome(views.approval_view(thread, hook), result, _reply(watch))
+        wait = access.find_wait(thread, principal, approval_id)
+        return Decided(
+            views.approval_view(thread, wait), views.result_of(thread, wait), _reply(watch)
+        )
 
     async def submit(
         self,
@@ -147,16 +152,33 @@ class Threads:
         key = self._keys.thread(principal, thread_id)
         if isinstance(submission, Prompt) or not (submission.decisions or submission.results):
             self._rate.charge(principal)
-        driver = Driver(self.engine, await self._journals.open(key))
+        journal, sender = await self._turns.open(key), Sender(self.config, principal, context)
         if isinstance(submission, Prompt):
-            return await driver.prompt(principal, plain(thread_id), submission, context)
-        return await driver.go_on(principal, submission, context)
+            plan = partial(requests.prompt, sender, plain(thread_id), submission)
+            return Watch(self._turns, journal, *await self._turns.start(journal, plan))
+        plan = partial(requests.go_on, sender, submission)
+        taken = await self._turns.start_with_votes(journal, plan)
+        return Watch(self._turns, journal, *taken, known=submission.known)
 
     async def submit_decision(
         self, principal: Principal, decision: Decision, *, drive: bool = True
     ) -> Watch:
         journal = await self._journal_of_approval(decision.approval_id)
-        return await Driver(self.engine, journal).decide(principal, decision, drive=drive)
+        if decision.granted and decision.input is not None:
+            decision = await edits.checked(
+                self.config, await journal.refresh(), principal, decision
+            )
+        plan = partial(requests.decide, Sender(self.config, principal), decision)
+        try:
+            if drive:
+                taken = await self._turns.start_with_votes(journal, plan)
+            else:
+                taken = await journal.commit(lambda write: plan(write, None))
+        except ConflictError as error:
+            if error.code == "expired":
+                await journal.commit(closing.expire)
+            raise
+        return Watch(self._turns, journal, *taken)
 
     async def rejoin(self, principal: Principal, thread_id: str) -> Watch | None:
         """Follow the turn that is running, if one is."""
@@ -164,50 +186,45 @@ class Threads:
         thread = await journal.refresh()
         if thread.lease is None or thread.reply_id is None:
             return None
-        return Driver(self.engine, journal).watch(thread.reply_id)
+        return Watch(self._turns, journal, thread.reply_id)
 
     async def read(self, principal: Principal, thread_id: str) -> Thread:
-        return prompting.existing(await _current(await self._journal(principal, thread_id)))
+        return closing.existing(await _current(await self._journal(principal, thread_id)))
 
-    async def read_approval(self, principal: Principal, approval_id: str) -> tuple[Thread, Hook]:
+    async def read_approval(self, principal: Principal, approval_id: str) -> tuple[Thread, Wait]:
         thread = await _current(await self._journal_of_approval(approval_id))
-        return thread, voting.find_hook(thread, principal, approval_id)
+        return thread, access.find_wait(thread, principal, approval_id)
 
-    async def read_own(self, principal: Principal, hook_id: str) -> Thread:
-        """The principal's own thread that a hook's id names."""
-        thread = await _current(await self._journal_of_approval(hook_id))
-        if thread.id is None or thread.owner.identity != principal.identity:
-            raise voting.no_such_approval()
+    async def read_own(self, principal: Principal, wait_id: str) -> Thread:
+        """The principal's own thread that a wait's id names."""
+        thread = await _current(await self._journal_of_approval(wait_id))
+        if not thread.is_owned_by(principal):
+            raise access.no_such_approval()
         return thread
 
     async def client_tools(self, principal: Principal, context: dict[str, Any] | None) -> set[str]:
         """The names of the tools that this principal's client is expected to run."""
-        caller = self.engine.caller(principal, context)
-        offer = await self.engine.agent.offer(self.engine.ctx(caller, None))
+        caller = self.config.caller(principal, context)
+        offer = await self.config.agent.offer(self.config.ctx(caller, None))
         return {name for name, tool in offer.tools.items() if tool.client}
 
     async def recent(
         self, principal: Principal, cursor: str | None = None, limit: int = 50
     ) -> Page:
         """The principal's threads, newest first."""
-        return await listings.threads_page(self.store, self._keys, principal, cursor, limit)
+        return await pages.threads_of(self._journals, principal, cursor, limit)
 
     async def approvals(
         self, principal: Principal, cursor: str | None = None, limit: int = 50
     ) -> Page:
         """What the principal may decide, newest first."""
-
-        async def load(key: str) -> Thread:
-            return await (await self._journals.open(key)).refresh()
-
-        return await listings.inbox_page(self.store, self._keys, principal, cursor, limit, load)
+        return await pages.inbox(self._journals, principal, cursor, limit)
 
     async def stop(self, principal: Principal, thread_id: str) -> Status:
         """Stop the turn, and withdraw what it waits for. A started call is left to finish."""
         async with self._invocation():
             journal = await self._journal(principal, thread_id)
-            await journal.commit(in_order(voting.expirations, prompting.stop))
-        return journal.state.status(now())
+            return await journal.commit(closing.stop)
 
     async def give_feedback(
         self,
@@ -218,13 +235,8 @@ class Threads:
         comment: str | None = None,
     ) -> None:
         rated = Rated(reply_id=message_id, rating=rating, comment=comment)
-
-        def plan(thread: Thread, now: float) -> list[Record]:
-            if message_id not in prompting.existing(thread).replies.values():
-                raise NotFoundError("This thread has no answer with that id.")
-            return [] if thread.ratings.get(message_id, [None])[0] == rated else [rated]
-
-        await (await self._journal(principal, thread_id)).commit(plan)
+        journal = await self._journal(principal, thread_id)
+        await journal.commit(lambda write: prompting.rate(write, rated))
 
     async def audit(
         self, principal: Principal, thread_id: str, owner: Principal | None = None
@@ -235,7 +247,7 @@ class Threads:
             raise ForbiddenError("Only an admin may read another person's audit trail.")
         journal = await self._journal(owner, thread_id)
         if (await _current(journal)).head.position == 0:
-            raise prompting.no_such_thread()
+            raise closing.no_such_thread()
         return audit.trail(await journal.batches())
 
     async def delete(self, principal: Principal, thread_id: str) -> None:
@@ -245,38 +257,37 @@ class Threads:
 
     async def sweep(self) -> dict[str, int]:
         async with self._invocation():
-            sweep = Sweep(self.engine, self._journals, self._courier, self._retention_days)
-            return await sweep.run()
+            return await Sweep(self._turns, self._courier, self._retention_days).run()
 
     def _invocation(self) -> AbstractAsyncContextManager[object]:
         return nullcontext() if invocation.current() else Invocation(self._time_budget)
 
     async def _journal(self, owner: Principal, thread_id: str) -> Journal:
-        return await self._journals.open(self._keys.thread(owner, thread_id))
+        return await self._turns.open(self._keys.thread(owner, thread_id))
 
     async def _journal_of_approval(self, approval_id: str) -> Journal:
         key = self._keys.thread_of(approval_id)
         if key is None:
-            raise voting.no_such_approval()
-        return await self._journals.open(key)
+            raise access.no_such_approval()
+        return await self._turns.open(key)
 
 
 async def _current(journal: Journal) -> Thread:
     """Expiry needs no running process: whoever reads a thread first records it."""
-    await journal.commit(voting.expirations)
+    await journal.commit(closing.expire)
     return journal.state
 
 
 def _reply(watch: Watch) -> Reply:
     thread, steps = watch.journal.state, watch.steps
     is_current = thread.reply_id == watch.reply_id
-    waiting = [hook for hook in thread.undecided() if is_current and hook.kind != "client"]
+    waiting = [wait for wait in thread.undecided() if is_current and wait.asks_people]
     return Reply(
         id=watch.reply_id,
         message_id=next((id for id, to in thread.replies.items() if to == watch.reply_id), None),
         status=thread.status(now()) if is_current else "idle",
         text=steps[-1].text if steps else "",
-        approvals=[views.approval_view(thread, hook) for hook in waiting],
+        approvals=[views.approval_view(thread, wait) for wait in waiting],
         continues=watch.continues,
         error=watch.error,
         steps=steps,

@@ -1,24 +1,25 @@
-"""A thread's state: the pure fold of its journal. Every transition is in `Thread.apply_record`.
+"""A thread's state: the pure fold of its journal. Every transition is in `Thread.apply`.
 
-    idle ── prompt ──► running ── release ──► idle, or waiting for a decision
+    idle ── prompt ──► running ── release ──► idle, or waiting
                         │   ▲                          │
     crash, hand-off or  ▼   │ claim                    │ last vote, or expiry
     passing error ──► unfinished ◄─────────────────────┘
 
-Only the holder of the lease changes the messages. Anyone may vote, or ask for a stop, at any time.
+While there is a lease, only its holder changes the history. Anyone may vote, or ask for a stop,
+at any time.
 """
 
-from collections.abc import Sequence
-from itertools import chain
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from sayso.conversation import changes
-from sayso.data import present
-from sayso.messages import Hook, Message, last_reply, pending_hooks
+from sayso.conversation.history import History
+from sayso.messages import Message, Settlement, Wait
 from sayso.principal import Principal
 from sayso.stores.base import EMPTY, Head
 from sayso.threads import records
-from sayso.threads.records import Batch, Caller, Ending, Failure, Record, Voted
+from sayso.threads.ballots import NO_VOTES, Ballot, Verdict, Vote
+from sayso.threads.keys import approval_id
+from sayso.threads.records import Batch, Caller, Ending, Failure, Record
 
 Status = Literal["idle", "running", "waiting", "unfinished"]
 NoticeType = Literal[
@@ -30,66 +31,17 @@ NoticeType = Literal[
     "turn.ended",
 ]
 
+SomeWait = TypeVar("SomeWait", bound=Wait)
 
-class Vote(NamedTuple):
-    record: Voted
-    at: float
-
-
-class Verdict(NamedTuple):
-    status: Literal["approved", "denied", "expired", "answered"]
-    #: What the hook will hold, once a run has taken it in.
-    resolution: Any
-
-
-_EXPIRED = Verdict("expired", {"granted": False, "expired": True})
-
-
-class Ballot(NamedTuple):
-    """The votes on one hook."""
-
-    #: Those that count: an edit voids the ones before it.
-    votes: tuple[Vote, ...] = ()
-    edited_input: dict[str, Any] | None = None
-    revision: int = 0
-    #: Once there is one, it never changes.
-    verdict: Verdict | None = None
-
-    def with_vote(self, hook: Hook, vote: Vote) -> "Ballot":
-        cast = vote.record
-        if hook.kind != "approval":
-            return Ballot((vote,), verdict=Verdict("answered", cast.data))
-        is_edit = cast.input is not None
-        votes = (vote,) if is_edit else (*self.votes, vote)
-        edited = cast.input if is_edit else self.edited_input
-        if cast.granted and len(votes) < hook.count:
-            return Ballot(votes, edited, self.revision + is_edit)
-        resolution = present(granted=cast.granted, reason=cast.reason, input=edited)
-        verdict = Verdict("approved" if cast.granted else "denied", resolution)
-        return Ballot(votes, edited, self.revision, verdict)
-
-    def vote_of(self, person: Principal) -> Voted | None:
-        return next((cast for cast, _ in self.votes if cast.by.identity == person.identity), None)
-
-    @property
-    def answer(self) -> Any:
-        """For `resolve_hook`. The run checks a grant against the rule once more."""
-        assert self.verdict is not None
-        if self.verdict.status != "approved":
-            return self.verdict.resolution
-        proof = {"approvers": [cast.by for cast, _ in self.votes], "decided_at": self.votes[-1].at}
-        return {**self.verdict.resolution, **proof}
+#: A thread moves on the list of last use at most this often.
+USE_SECONDS = 3600
 
 
 class OwedNotice(NamedTuple):
     type: NoticeType
-    #: The id of a hook, call or reply.
+    #: The id of a wait, call or reply.
     subject: str
     at: float
-
-
-_NO_VOTES = Ballot()
-_CONTAINERS = {list, dict}
 
 
 class Thread:
@@ -97,14 +49,17 @@ class Thread:
 
     def __init__(self) -> None:
         self.head = EMPTY
+        #: That of the last batch.
+        self.format: int = records.FORMAT
         #: None until the first prompt, and again once deleted.
         self.id: str | None = None
         self.caller: Caller | None = None
-        self.messages: list[Message] = []
-        #: What regenerating and editing have removed. Its approvals can still be looked up.
-        self.cut: list[Message] = []
-        #: The reply to each prompt, by the prompt's id.
+        self.history = History()
+        #: The position of each of the user's messages, by its id.
+        self.prompts: dict[str, int] = {}
+        #: The reply to each prompt that has not been cut, by the prompt's id.
         self.replies: dict[str, str] = {}
+        #: The last reply.
         self.reply_id: str | None = None
         self.ballots: dict[str, Ballot] = {}
         self.lease: records.Claimed | None = None
@@ -118,11 +73,14 @@ class Thread:
         #: By reply id.
         self.failures: dict[str | None, Failure] = {}
         self.ratings: dict[str, tuple[records.Rated, float]] = {}
-        self.sweeps_without_progress = 0
+        #: The turns in a row that nobody asked for, and that got nothing done.
+        self.vain_tries = 0
         self.notices: dict[str, OwedNotice] = {}
         self.trace: str | None = None
         self.title = ""
         self.prompted_at = self.used_at = 0.0
+        #: At most `USE_SECONDS` before `used_at`.
+        self.used_since = 0.0
         #: The journal ends in this, so what precedes it may not have been erased yet.
         self.tombstone: records.Deleted | None = None
 
@@ -131,54 +89,30 @@ class Thread:
         assert self.caller is not None
         return self.caller.principal
 
-    @property
-    def reply(self) -> list[Message]:
-        return last_reply(self.messages)
+    def is_owned_by(self, person: Principal) -> bool:
+        return self.caller is not None and self.owner.identity == person.identity
 
-    def ballot(self, hook: Hook) -> Ballot:
-        return self.ballots.get(hook.hook_id, _NO_VOTES)
+    def ballot(self, wait: Wait) -> Ballot:
+        return self.ballots.get(wait.hook_id, NO_VOTES)
 
-    def undecided(self) -> list[Hook]:
-        return [hook for hook in pending_hooks(self.reply) if not self.ballot(hook).verdict]
+    def undecided(self) -> list[Wait]:
+        return [wait for wait in self.history.pending.values() if not self.ballot(wait).verdict]
 
-    def decided(self, messages: Sequence[Message]) -> dict[str, Ballot]:
-        """The decisions that these messages have not acted on, by hook id."""
-        ballots = ((hook.hook_id, self.ballot(hook)) for hook in pending_hooks(messages))
-        return {id: ballot for id, ballot in ballots if ballot.verdict}
+    def verdicts(self) -> dict[str, Settlement]:
+        """Those that no run has taken in yet, by the id of the wait."""
+        found = ((id, self.ballots.get(id, NO_VOTES).verdict) for id in self.history.pending)
+        return {id: verdict.settlement for id, verdict in found if verdict}
 
-    def current_input(self, hook: Hook) -> dict[str, Any] | None:
-        edited = self.ballot(hook).edited_input
-        return hook.input if edited is None else edited
-
-    def index_of(self, prompt_id: str) -> int | None:
-        if prompt_id not in self.replies:
-            return None
-        return next(n for n, m in enumerate(self.messages) if (m.id, m.role) == (prompt_id, "user"))
-
-    def find(self, id: str, likely: Message | None = None) -> tuple[Message, Any] | None:
-        """The hook or call with this id, and its step, in the history or cut from it."""
-        for messages in ([likely] if likely else [], self.messages, self.cut):
-            try:
-                at, _, part = changes.locate(messages, id)
-            except LookupError:
-                continue
-            return messages[at], part
-        return None
-
-    def steps_of(self, reply_id: str | None) -> list[Message]:
-        if reply_id == self.reply_id:
-            return self.reply
-        return [m for m in chain(self.messages, self.cut) if m.reply_id == reply_id]
-
-    def up_to_reply_of(self, hook: Hook) -> list[Message]:
-        """The conversation that led to a hook, and the rest of that reply. Nothing later."""
-        found = self.find(hook.hook_id)
-        assert found is not None
-        reply_id = found[0].reply_id
-        is_cut = reply_id not in self.replies.values()
-        messages = self.cut if is_cut else self.messages
-        ours = [at for at, message in enumerate(messages) if message.reply_id == reply_id]
-        return messages[max(ours[0] - 1, 0) if is_cut else 0 : ours[-1] + 1]
+    def as_decided(self, wait: SomeWait) -> SomeWait:
+        """A wait as people should see it, with its edits and its verdict."""
+        ballot, update = self.ballot(wait), dict[str, object]()
+        if ballot.edit:
+            id = approval_id(wait.hook_id, ballot.revision)
+            update.update(hook_id=id, input=ballot.edit.input)
+            update.update({} if ballot.edit.details is None else {"metadata": ballot.edit.details})
+        if ballot.verdict and wait.status == "pending":
+            update.update(ballot.verdict.settlement._asdict())
+        return wait.model_copy(update=update) if update else wait
 
     def is_leased_by(self, holder: str) -> bool:
         """A lease that has run out still holds, until another takes it."""
@@ -186,34 +120,33 @@ class Thread:
 
     @property
     def owes_work(self) -> bool:
-        if self.lease or self.ending in ("handoff", "interrupted"):
-            return True
-        return bool(self.decided(self.reply))
+        return bool(self.lease or self.ending in ("handoff", "interrupted") or self.verdicts())
 
     def status(self, now: float) -> Status:
         if self.lease and self.lease.until > now:
             return "running"
         if self.owes_work:
             return "unfinished"
-        return "waiting" if self.ending == "waiting" else "idle"
+        return "waiting" if self.history.pending else "idle"
 
     def copy(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__ = {
-            name: value.copy() if type(value) in _CONTAINERS else value
+            name: value.copy() if type(value) in (list, dict, History) else value
             for name, value in vars(self).items()
         }
         return twin
 
-    def apply(self, position: int, batch: Batch) -> None:
-        self.tombstone = None
+    def fold(self, position: int, batch: Batch) -> None:
+        self.begin(position, batch)
         for index, record in enumerate(batch.records):
-            self.apply_record(record, batch.at)
-            if batch.notify and (owed := self._notice_of(record, batch.at)):
-                self.notices[f"ntc{batch.token}{index}"] = owed
-        self.head = Head(position, batch.token)
+            self.apply(record, batch, index)
 
-    def apply_record(self, record: Record, at: float) -> None:
+    def begin(self, position: int, batch: Batch) -> None:
+        self.head, self.format, self.tombstone = Head(position, batch.token), batch.format, None
+
+    def apply(self, record: Record, batch: Batch, index: int) -> None:
+        at = batch.at
         match record.type:
             case "message" | "part" | "settled" | "started" | "held" | "kept" | "ended":
                 self._change(record)
@@ -222,13 +155,14 @@ class Thread:
             case "released":
                 self._release(record, at)
             case "voted":
-                hook = changes.locate(self.messages, record.hook_id)[2]
-                assert isinstance(hook, Hook)
-                self.ballots[hook.hook_id] = self.ballot(hook).with_vote(hook, Vote(record, at))
-                self.sweeps_without_progress, self.used_at = 0, at
+                wait = self.history.wait(record.hook_id)
+                self.ballots[wait.hook_id] = self.ballot(wait).with_vote(wait, Vote(record, at))
+                self._use(at)
+                self.vain_tries = 0
             case "expired":
-                ballot = self.ballots.get(record.hook_id, _NO_VOTES)
-                self.ballots[record.hook_id] = ballot._replace(verdict=_EXPIRED)
+                wait = self.history.wait(record.hook_id)
+                verdict = Verdict("expired", wait.on_expiry())
+                self.ballots[wait.hook_id] = self.ballot(wait)._replace(verdict=verdict)
             case "prompted":
                 self._prompt(record, at)
             case "opened":
@@ -236,7 +170,7 @@ class Thread:
             case "caller":
                 self.caller = record
             case "cut":
-                self._cut(record.message_id)
+                self._cut(self.prompts[record.message_id])
             case "stop":
                 self.stopping = True
             case "rated":
@@ -244,67 +178,88 @@ class Thread:
             case "notified":
                 self.notices = {id: n for id, n in self.notices.items() if id not in record.ids}
             case "deleted":
-                Thread.__init__(self)
-                self.tombstone, self.used_at = record, at
+                self._delete(record, at)
             case "late" | "erased":
                 pass
+        if batch.notify and (owed := self._notice_of(record)):
+            self.notices[f"ntc{batch.token}{index}"] = OwedNotice(*owed, at)
 
     def _change(self, change: changes.Change) -> None:
-        change.apply(self.messages)
+        if change.type == "message":
+            self._note_position(change.message)
+        change.apply(self.history)
         self.changes_saved += 1
         if changes.is_progress(change):
-            self.sweeps_without_progress = 0
+            self.vain_tries = 0
 
     def _claim(self, record: records.Claimed) -> None:
         if not self.is_leased_by(record.lease):
             self.changes_saved = 0
         self.lease, self.ending = record, None
-        self.sweeps_without_progress += bool(record.by_sweep)
+        self.vain_tries += bool(record.by_sweep)
         self.failures.pop(self.reply_id, None)
 
     def _release(self, record: records.Released, at: float) -> None:
         self.lease, self.stopping, self.ending = None, False, record.ending
-        self.trace, self.used_at = record.trace or self.trace, at
-        self.unwatched = bool(record.unwatched)
+        self.trace, self.unwatched = record.trace or self.trace, bool(record.unwatched)
+        self._use(at)
         if record.failure:
             self.failures[self.reply_id] = record.failure
 
     def _prompt(self, record: records.Prompted, at: float) -> None:
         if not self.replies:
             self.title = " ".join(record.message.text[:200].split())[:80]
-        self.messages.append(record.message)
+        self._note_position(record.message)
+        self.history.add(record.message)
         self.reply_id = self.replies[record.message.id] = record.reply_id
         # Nobody drives the new reply yet. A lease that is still here has run out.
         self.lease, self.stopping, self.ending = None, False, "handoff"
-        self.trace, self.sweeps_without_progress = None, 0
-        self.prompted_at = self.used_at = at
+        self.trace, self.vain_tries, self.prompted_at = None, 0, at
+        self._use(at)
 
-    def _cut(self, prompt_id: str) -> None:
-        at = self.index_of(prompt_id)
-        assert at is not None
-        removed = self.messages[at:]
+    def _note_position(self, message: Message) -> None:
+        at = self.prompts.get(message.id)
+        if (
+            message.role == "user"
+            and not message.reply_id
+            and (at is None or at in self.history.cut)
+        ):
+            self.prompts[message.id] = len(self.history.all)
+
+    def _cut(self, start: int) -> None:
         # Notes tell the model of gated calls that ran, and no cut may hide those.
-        self.messages[at:] = [message for message in removed if message.role == "note"]
-        self.cut += [message for message in removed if message.role != "note"]
-        for message in removed:
+        removed = {
+            at: m for at, m in enumerate(self.history.all[start:], start) if m.role != "note"
+        }
+        self.history.cut |= frozenset(removed)
+        for message in removed.values():
             self.replies.pop(message.id, None)
 
-    def _notice_of(self, record: Record, at: float) -> OwedNotice | None:
+    def _delete(self, record: records.Deleted, at: float) -> None:
+        head, format = self.head, self.format
+        Thread.__init__(self)
+        self.head, self.format, self.tombstone = head, format, record
+        self._use(at)
+
+    def _use(self, at: float) -> None:
+        self.used_at = at
+        if not 0 <= at - self.used_since <= USE_SECONDS:
+            self.used_since = at
+
+    def _notice_of(self, record: Record) -> tuple[NoticeType, str] | None:
         match record:
-            case changes.PartAdded(part=Hook(hook_id=id)):
+            case changes.PartAdded(part=Wait(hook_id=id)):
                 kind: NoticeType = "approval.asked"
             case records.Voted(hook_id=id) if self.ballots[id].verdict:
                 kind = "approval.decided"
             case records.Expired(hook_id=id):
                 kind = "approval.expired"
-            case changes.HookSettled(hook_id=id, status="cancelled"):
+            case changes.WaitSettled(hook_id=id, status="cancelled"):
                 kind = "approval.withdrawn"
             case changes.CallEnded(call_id=id, result=result) if result.status == "unknown":
-                return OwedNotice("call.unknown", id, at)
+                return "call.unknown", id
             case records.Released(unwatched=True, ending="done" | "failed") if self.reply_id:
-                return OwedNotice("turn.ended", self.reply_id, at)
+                return "turn.ended", self.reply_id
             case _:
                 return None
-        hook = changes.locate(self.messages, id)[2]
-        is_for_people = isinstance(hook, Hook) and hook.kind != "client"
-        return OwedNotice(kind, id, at) if is_for_people else None
+        return (kind, id) if self.history.wait(id).asks_people else None

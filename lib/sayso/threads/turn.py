@@ -1,224 +1,238 @@
-"""A turn: claim the thread, drive the agent, save at each checkpoint, and let go.
+"""A turn: one instance's hold on a thread, from its claim to its release.
 
-It is a task of its own, which responses only watch. Every write that it makes is a plan that first
-checks the lease, so an instance that wakes up late can change nothing.
+It hosts the agent's run, and saves what the run changes. It is a task of its own, which responses
+only watch. Each of its writes first checks the lease, so an instance that wakes up late can change
+nothing.
 """
 
 import asyncio
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
 
-from sayso import invocation
-from sayso.agent import Run
-from sayso.agent.asking import inside_tool
-from sayso.agent.budget import Budget, step_too_long
-from sayso.agent.ledger import Outcome
-from sayso.agent.setup import Setup
+from sayso.agent.answers import Answers
+from sayso.agent.budget import Budget
+from sayso.agent.host import Host, Setup, Status
+from sayso.agent.run import Run
 from sayso.conversation.changes import Change, is_progress
 from sayso.conversation.draft import Draft
+from sayso.conversation.history import History
 from sayso.errors import SaysoError, StoreError, UnexpectedError, logger
-from sayso.hooks import resolve_hook
-from sayso.ids import now
-from sayso.messages import Message, last_reply
-from sayso.threads import audit, prompting
-from sayso.threads.engine import Engine
-from sayso.threads.journal import Journal, Plan
-from sayso.threads.keys import hook_prefix
-from sayso.threads.lease import FencedError, Lease
-from sayso.threads.records import Ending, Failure, Record, Released
+from sayso.ids import new_id, now
+from sayso.messages import total_usage
+from sayso.threads.config import Config
+from sayso.threads.journal import Journal
+from sayso.threads.keys import wait_prefix
+from sayso.threads.plans import leasing
+from sayso.threads.plans.leasing import FencedError, Lease, Report
+from sayso.threads.records import Ending
 from sayso.threads.state import Thread
-from sayso.threads.turn_log import summary, turn_log
+from sayso.threads.write import Plan, Value, Write
 from sayso.tracing import Span
 
+#: One line a turn: ids, timings, usage and outcome, and never any text.
+turn_log = logging.getLogger("sayso.turn")
+
 _RETRY_SECONDS = (0.1, 0.4, 1.5)
+#: How often a turn looks for a Stop from another instance.
+_POLL_SECONDS = 1.0
 
 
-class Turn:
-    def __init__(self, engine: Engine, journal: Journal) -> None:
-        self.lease = Lease(journal, engine.lease_seconds)
-        self.drafts: dict[str, Draft] = {}
+class Watcher(Protocol):
+    #: It streams to a client of the owner's.
+    is_owners: bool
+
+    def wake(self) -> None:
+        """The model has written, or the turn has ended."""
+
+
+class Turn(Host):
+    retries = True
+
+    def __init__(self, config: Config, journal: Journal) -> None:
+        self.journal = journal
+        self.lease = Lease(new_id(""), config.lease_seconds)
+        self.id_prefix = wait_prefix(journal.key)
         self.reply_id: str | None = None
-        #: Why the turn could not be saved. Its changes wait here for the thread's next request.
+        self.drafts: dict[str, Draft] = {}
+        self.watchers: list[Watcher] = []
+        #: Why the turn could not be saved. It is then stranded, until it is rescued.
         self.unsaved_because: SaysoError | None = None
-        self._engine = engine
-        self._journal = journal
-        #: More than one if a decision comes in before the turn has let go.
-        self._runs: list[Run] = []
-        self._outcome: Outcome = "error"
+        #: The plan that holds its claim, while that is still to be stored with its first save.
+        self.opening: Plan[None] | None = None
+        #: Set once that claim is stored, or never will be.
+        self.opened = asyncio.Event()
+        self.has_claimed = False
+        self._config = config
+        self._run: Run | None = None
+        self._history = History()
+        self._changes: list[Change] = []
+        self._status: Status = "error"
         self._error: SaysoError | None = None
         self._began_fresh = False
         self._span = Span()
-
-    @property
-    def is_stranded(self) -> bool:
-        return self.unsaved_because is not None
+        self._keeper: asyncio.Task[None] | asyncio.TimerHandle
 
     @property
     def is_driving(self) -> bool:
-        is_current = self._journal.turn is self and not self.is_stranded
-        return is_current and self.lease.holds(self._journal.state)
+        return self.unsaved_because is None and self.journal.state.is_leased_by(self.lease.id)
 
-    async def begin(self, plan: Plan) -> None:
-        """Commit a plan that may hold this turn's claim, and drive the thread if it does."""
-        journal, called = self._journal, invocation.current()
-        assert called is not None
-        try:
-            await journal.commit(plan)
-        except (StoreError, asyncio.CancelledError):
-            # The claim may have been stored, and must not hold the thread for nobody.
-            self._strand(StoreError("The turn could not be started. Try again."))
-            raise
-        if self.lease.holds(journal.state):
-            journal.turn, self.reply_id = self, journal.state.reply_id
-            self._began_fresh = called.is_fresh
-            deadline = called.deadline and called.deadline - called.reserve
-            called.spawn(self._drive(Budget(deadline, fresh=self._began_fresh)))
+    async def save(self, changes: list[Change]) -> None:
+        self._changes += changes
+        await self._commit(self._save)
 
-    def on_journal_changed(self) -> None:
-        thread = self._journal.state
-        if self._runs and (thread.stopping or not self.lease.holds(thread)):
-            self._runs[-1].stop()
+    def hear(self, draft: Draft) -> None:
+        self.drafts[draft.id] = draft
+        for watcher in self.watchers:
+            watcher.wake()
+
+    async def drive(self, thread: Thread, budget: Budget) -> None:
+        """Run the agent on `thread`, which holds this turn's claim, and release it."""
+        config, began, self._began_fresh = self._config, now(), budget.fresh
+        tick = min(_POLL_SECONDS, self.lease.seconds / 4)
+        self._keeper = asyncio.get_running_loop().call_later(tick, self._start_keeping, tick)
+        self.journal.listeners.append(self._stop_if_told)
+        with config.tracer.turn(config.app, thread.id or "", thread.trace) as self._span:
+            try:
+                ending = await self._drive_to_release(thread, budget)
+            finally:
+                self._keeper.cancel()
+                self.journal.listeners.remove(self._stop_if_told)
+                self.opening = self._run = None
+                self.opened.set()
+                for watcher in self.watchers:
+                    watcher.wake()
+            line = self._log_line(thread, ending, now() - began)
+            self._span.turn_ended(line)
+        if self.has_claimed or self.unsaved_because:
+            turn_log.info("%s", json.dumps(line))
+        await config.tracer.flush()
 
     async def rescue(self) -> None:
         """Store what a stranded turn could not. Raises StoreError while the store is still away."""
         try:
-            await self._journal.commit(self._release)
+            await self.journal.commit(self._ending_with(leasing.release))
         except StoreError:
             raise
         except Exception as error:
             # Fenced, or never to be saved. Either way it is now as if this instance had died.
             _presentable(error)
-        if self._journal.turn is self:
-            self._journal.turn = None
             await self._record_late_results()
 
-    async def _drive(self, budget: Budget) -> None:
-        engine, journal, began = self._engine, self._journal, now()
-        thread = journal.state
-        inside_tool.set(None)  # A tool may start a turn in another thread, and that one can pause.
-        with engine.tracer.turn(engine.app, thread.id or "", thread.trace) as self._span:
-            try:
-                with self.lease:
-                    ending = await self._drive_to_release(budget)
-            finally:
-                if journal.turn is self and not self.is_stranded:
-                    journal.turn = None
-                journal.wake()
-            error = self.unsaved_because or self._error
-            line = summary(engine, thread, self._changes, ending, error, now() - began)
-            self._span.turn_ended(line)
-        if not self.is_stranded:
-            # A run refers back to its turn, and would keep the messages until a full collection.
-            self._runs.clear()
-        turn_log.info("%s", json.dumps(line))
-        await engine.tracer.flush()
+    async def _drive_to_release(self, thread: Thread, budget: Budget) -> str:
+        def release(write: Write, report: Report) -> Ending | None:
+            return leasing.release_unless_decided(write, self.lease, report)
 
-    async def _drive_to_release(self, budget: Budget) -> str:
         try:
             while True:
-                await self._run_agent(budget)
-                last = (await self._commit(self._release_unless_decided))[-1]
-                if last.type == "released":
-                    return last.ending
+                await self._run_agent(thread, budget)
+                if ending := await self._commit(self._ending_with(release)):
+                    return ending
+                thread = self.journal.state
         except FencedError:
             await self._record_late_results()
             return "fenced"
         except Exception as error:
-            self._strand(_presentable(error))
+            self.unsaved_because = _presentable(error)
             return "unsaved"
 
-    async def _run_agent(self, budget: Budget) -> None:
+    async def _run_agent(self, thread: Thread, budget: Budget) -> None:
         """The serverless recipe: load the messages, register the decisions, run, defer the rest."""
-        engine, journal = self._engine, self._journal
-        thread = journal.state
+        config, self._history = self._config, thread.history.copy()
         try:
-            setup = Setup(
-                model=engine.model,
-                ctx=engine.ctx(thread.caller, thread.id),
-                defer=True,
-                checkpoint=lambda _: self._commit(self._unsaved),
-                budget=budget,
-                tracer=engine.tracer,
-                reply_id=thread.reply_id,
-                hook_prefix=hook_prefix(journal.key),
-                saves_the_end=True,
-                on_output=journal.wake,
-            )
-            for hook_id, ballot in thread.decided(thread.reply).items():
-                resolve_hook(hook_id, ballot.answer)
-            async with Run(engine.agent, thread.messages, setup) as run:
-                run.ledger.drafts = self.drafts
-                self._runs.append(run)
-                self.on_journal_changed()
-                self._outcome = await run.drive()
-            if run.ledger.failure:
-                raise run.ledger.failure
-        except Exception as error:
-            self._outcome, self._error = "error", _presentable(error)
+            ctx = config.ctx(thread.caller, thread.id)
+            setup = Setup(config.model, ctx, budget, config.tracer, thread.reply_id or "")
+            answers = Answers(thread.verdicts(), defer_all=True)
+            self._run = Run(config.agent, self._history, answers, self, setup)
+            if self.opening is None:
+                self._stop_if_told()
+            self._status, error, unsaved = await self._run.drive()
+            self._changes += unsaved
+        except Exception as raised:
+            self._status, error = "error", raised
+        self._error = _presentable(error) if error else None
 
-    @property
-    def _changes(self) -> list[Change]:
-        return [change for run in self._runs for change in run.ledger.changes]
+    def _stop_if_told(self) -> None:
+        thread = self.journal.state
+        if self._run and (thread.stopping or not thread.is_leased_by(self.lease.id)):
+            self._run.stop()
 
-    @property
-    def _reply(self) -> list[Message]:
-        return last_reply(self._runs[-1].ledger.messages) if self._runs else []
+    def _save(self, write: Write) -> None:
+        if self.opening and not write.thread.is_leased_by(self.lease.id):
+            self.opening(write)
+        leasing.save(write, self.lease, self._changes)
 
-    def _unsaved(self, thread: Thread, now: float) -> list[Record]:
-        if not self.lease.holds(thread):
-            raise FencedError
-        return [*self._changes[thread.changes_saved :]]
-
-    def _release_unless_decided(self, thread: Thread, now: float) -> list[Record]:
-        if self._outcome == "waiting" and not thread.stopping and thread.decided(self._reply):
-            return [*self._unsaved(thread, now), self.lease.claim(now)]
-        return self._release(thread, now)
-
-    def _release(self, thread: Thread, now: float) -> list[Record]:
-        records = self._unsaved(thread, now)
-        ending, error = self._ending(thread)
-        if ending in ("stopped", "failed"):
-            cause = "the user stopped the turn" if ending == "stopped" else "the turn failed"
-            records += prompting.close(thread, self._reply or thread.reply, cause)
-        released = Released(
-            ending=ending,
-            failure=Failure(code=error.code, message=error.message) if error else None,
-            unwatched=not any(watcher.is_owners for watcher in self._journal.watchers) or None,
+    def _ending_with(self, release: Callable[[Write, Report], Value]) -> Plan[Value]:
+        report = Report(
+            self._status,
+            self._error or (self.unsaved_because if self._status == "error" else None),
+            was_in_vain=self._began_fresh and not any(map(is_progress, self._changes)),
+            is_watched=any(watcher.is_owners for watcher in self.watchers),
             trace=self._span.link(),
         )
-        return [*records, released]
 
-    def _ending(self, thread: Thread) -> tuple[Ending, SaysoError | None]:
-        if thread.stopping and self._outcome != "done":
-            return "stopped", None
-        if self._outcome == "error":
-            error = self._error or self.unsaved_because
-            return "failed" if error and not error.retryable else "interrupted", error
-        is_in_vain = self._began_fresh and not any(map(is_progress, self._changes))
-        if self._outcome == "handoff" and is_in_vain:
-            return "interrupted", step_too_long()  # A client would hand off again, for ever.
-        return self._outcome, None
+        def plan(write: Write) -> Value:
+            self._save(write)
+            return release(write, report)
 
-    async def _commit(self, plan: Plan) -> Sequence[Record]:
+        return plan
+
+    async def _commit(self, plan: Plan[Value]) -> Value:
         """A result that can't be saved becomes an unknown outcome, so it is worth a few tries."""
-        for pause in _RETRY_SECONDS:
+        pauses = iter(_RETRY_SECONDS)
+        while True:
             try:
-                return await self._journal.commit(plan)
+                value = await self.journal.commit(plan)
+                break
             except StoreError:
+                if (pause := next(pauses, None)) is None:
+                    raise
                 await asyncio.sleep(pause)
-        return await self._journal.commit(plan)
+        self.opening, self.has_claimed = None, True
+        self.opened.set()
+        return value
+
+    def _start_keeping(self, tick: float) -> None:
+        """Renew the lease, and so keep the journal fresh. A quick turn ends before this begins."""
+
+        async def keep() -> None:
+            while True:
+                with suppress(SaysoError):
+                    await self.journal.commit(lambda write: leasing.renew(write, self.lease))
+                await asyncio.sleep(tick)
+
+        self._keeper = asyncio.create_task(keep())
 
     async def _record_late_results(self) -> None:
-        ended = {change.call_id for change in self._changes if change.type == "ended"}
+        changes, self._changes = self._changes if self.has_claimed else [], []
+        ended = (self._history.call(each.call_id) for each in changes if each.type == "ended")
         try:
-            if ended:
-                await self._commit(lambda thread, _: audit.late_results(thread, self._reply, ended))
+            if calls := [call for call in ended if call.part.started_at]:
+                await self._commit(lambda write: leasing.record_late_results(write, calls))
         except SaysoError as error:
             logger.error("A late result could not be added to the audit trail: %s", error.message)
 
-    def _strand(self, error: SaysoError) -> None:
-        self.unsaved_because = error
-        self._journal.strand(self)
+    def _log_line(self, thread: Thread, ending: str, seconds: float) -> dict[str, Any]:
+        added = [change.message for change in self._changes if change.type == "message"]
+        steps, error = [m for m in added if m.model], self.unsaved_because or self._error
+        usage = total_usage(steps)
+        return {
+            "event": "turn",
+            "app": self._config.app,
+            "tenant": thread.owner.tenant,
+            "owner": thread.owner.id,
+            "thread_id": thread.id,
+            "message_id": self.reply_id,
+            "model": self._config.model.id,
+            "outcome": ending,
+            "error": error and error.code,
+            "steps": len(steps),
+            "duration_ms": round(seconds * 1000),
+            "model_ms": sum(step.duration_ms or 0 for step in steps),
+            "usage": usage.model_dump(),
+        }
 
 
 def _presentable(error: Exception) -> SaysoError:

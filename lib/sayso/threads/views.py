@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from sayso.conversation.calls import Call, calls_of
 from sayso.ids import iso
-from sayso.messages import Hook, Message, Part, ToolCallPart, ToolResult, input_of
-from sayso.threads.keys import approval_id
+from sayso.messages import Message, Part, QuestionWait, ToolResult, Wait
 from sayso.threads.state import Thread
 
 #: Stock `useChat` posts its whole history back, and platforms cap a request near 4 MB.
@@ -23,26 +23,34 @@ def shown(thread: Thread, messages: Sequence[Message], link: ResultLink | None) 
     return [_shown_message(thread, m, link) for m in messages if m.role in ("user", "assistant")]
 
 
-def approval_view(thread: Thread, hook: Hook, step: Message | None = None) -> dict[str, Any]:
-    """Given the hook's `step`, the thread need not be searched for it."""
-    ballot = thread.ballot(hook)
-    result = result_of(thread, hook, step)
+def leading_to(thread: Thread, wait: Wait) -> list[Message]:
+    """The conversation that led to a wait, and the rest of that reply. Nothing later."""
+    history = thread.history
+    reply = history.positions_of(history.step_of(wait.hook_id).reply_id)
+    if reply[0] in history.cut:
+        return history.all[reply[0] - 1 : reply[-1] + 1]
+    return history.up_to(reply[-1] + 1)
+
+
+def approval_view(thread: Thread, wait: Wait) -> dict[str, Any]:
+    current, result = thread.as_decided(wait), result_of(thread, wait)
+    asked_in = thread.history.position_of(wait.hook_id)
     return {
-        "id": approval_id(hook.hook_id, ballot.revision),
-        "kind": hook.kind,
-        "status": status_of(thread, hook),
-        "tool": hook.label,
-        "call_id": hook.tool_call_id,
-        "description": hook.description,
-        "input": thread.current_input(hook),
-        "details": hook.metadata,
-        "schema": hook.payload_schema,
+        "id": current.hook_id,
+        "kind": wait.kind,
+        "status": status_of(thread, wait),
+        "tool": wait.label,
+        "call_id": wait.tool_call_id,
+        "description": wait.description,
+        "input": current.input,
+        "details": current.metadata,
+        "schema": wait.payload_schema if isinstance(wait, QuestionWait) else None,
         "thread_id": thread.id,
         "requested_by": thread.owner.id,
-        "requested_at": iso(hook.asked_at),
-        "role": hook.role,
-        "count": hook.count,
-        "expires_at": hook.expires_at and iso(hook.expires_at),
+        "requested_at": iso(wait.asked_at),
+        "role": wait.role,
+        "count": wait.count,
+        "expires_at": wait.expires_at and iso(wait.expires_at),
         "votes": [
             {
                 "by": vote.by.id,
@@ -52,37 +60,37 @@ def approval_view(thread: Thread, hook: Hook, step: Message | None = None) -> di
                 "edited": vote.input is not None,
                 "data": vote.data,
             }
-            for vote, at in ballot.votes
+            for vote, at in thread.ballot(wait).votes
         ],
         "outcome": result and result.status,
         "earlier_calls": [
-            call_view(step, call)
-            for step in thread.cut
-            for call in started_gated_calls(step)
-            if step.created_at <= hook.asked_at and call.id != hook.tool_call_id
+            call_view(call)
+            for at in sorted(thread.history.cut)
+            for call in started_gated_calls(thread.history.all[at])
+            if at <= asked_in and call.id != wait.tool_call_id
         ],
     }
 
 
-def call_view(step: Message, call: ToolCallPart) -> dict[str, Any]:
+def call_view(call: Call) -> dict[str, Any]:
     return {
-        "tool": call.name,
-        "input": input_of(call, step.approval_of(call.id)),
-        "outcome": call.result.status if call.result else None,
-        "at": iso(call.started_at or step.created_at),
+        "tool": call.part.name,
+        "input": call.input,
+        "outcome": call.part.result and call.part.result.status,
+        "at": iso(call.part.started_at or call.step.created_at),
     }
 
 
 def reply_metadata(thread: Thread, steps: Sequence[Message]) -> dict[str, Any]:
     """What a client can't tell from the protocol's parts. Approvals are keyed by their call."""
     approvals = {
-        hook.tool_call_id if hook.kind == "approval" else hook.hook_id: {
-            **approval_view(thread, hook, step),
+        wait.tool_call_id if wait.kind == "approval" else wait.hook_id: {
+            **approval_view(thread, wait),
             "input": None,  # The part has it.
         }
         for step in steps
-        for hook in step.hooks
-        if hook.kind != "client"
+        for wait in step.hooks
+        if wait.asks_people
     }
     outcomes = {
         call.id: call.result.status
@@ -93,13 +101,12 @@ def reply_metadata(thread: Thread, steps: Sequence[Message]) -> dict[str, Any]:
     return {k: v for k, v in (("approvals", approvals), ("outcomes", outcomes)) if v}
 
 
-def result_of(thread: Thread, hook: Hook, step: Message | None = None) -> ToolResult | None:
-    found = thread.find(hook.tool_call_id, step) if hook.tool_call_id else None
-    return found[1].result if found else None
+def result_of(thread: Thread, wait: Wait) -> ToolResult | None:
+    return thread.history.call(wait.tool_call_id).part.result if wait.tool_call_id else None
 
 
-def started_gated_calls(step: Message) -> list[ToolCallPart]:
-    return [call for call in step.calls if step.is_gated(call.id) and step.has_begun(call)]
+def started_gated_calls(step: Message) -> list[Call]:
+    return [call for call in calls_of(step) if call.approval and call.has_begun]
 
 
 def previewed(call_id: str, result: ToolResult, link: ResultLink | None) -> ToolResult:
@@ -115,10 +122,10 @@ def previewed(call_id: str, result: ToolResult, link: ResultLink | None) -> Tool
     return ToolResult(status=result.status, output=preview)
 
 
-def status_of(thread: Thread, hook: Hook) -> str:
-    if verdict := thread.ballot(hook).verdict:
+def status_of(thread: Thread, wait: Wait) -> str:
+    if verdict := thread.ballot(wait).verdict:
         return verdict.status
-    return "pending" if hook.status == "pending" else "superseded"
+    return "pending" if wait.status == "pending" else "superseded"
 
 
 def _shown_message(thread: Thread, message: Message, link: ResultLink | None) -> Message:
@@ -131,11 +138,4 @@ def _shown_part(thread: Thread, part: Part, link: ResultLink | None) -> Part:
     if part.type == "tool-call" and part.result:
         result = previewed(part.id, part.result, link)
         return part if result is part.result else part.model_copy(update={"result": result})
-    if part.type != "hook" or (ballot := thread.ballots.get(part.hook_id)) is None:
-        return part
-    update: dict[str, Any] = {}
-    if ballot.revision:
-        update.update(hook_id=approval_id(part.hook_id, ballot.revision), input=ballot.edited_input)
-    if ballot.verdict and part.status == "pending":
-        update.update(status="resolved", resolution=ballot.verdict.resolution)
-    return part.model_copy(update=update) if update else part
+    return thread.as_decided(part) if part.type == "hook" else part

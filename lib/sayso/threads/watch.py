@@ -1,7 +1,7 @@
 """Following a reply: the one path to a client, whichever instance is driving the turn."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 
 from sayso import events, invocation
 from sayso.conversation.draft import Draft
@@ -12,15 +12,62 @@ from sayso.ids import now
 from sayso.messages import Message, finish_reason, total_usage
 from sayso.threads import views
 from sayso.threads.journal import Journal
-from sayso.threads.pace import Pace
 from sayso.threads.records import Failure
 from sayso.threads.state import Thread
 from sayso.threads.turn import Turn
+from sayso.threads.turns import Turns
 
 HEARTBEAT_SECONDS = 5.0
+#: The longest that news is held.
+GAP_SECONDS = 0.02
+#: With no news, a look still comes this often, for heartbeats.
+_IDLE_SECONDS = 1.0
 
 #: Each look at the store is billed, so they begin close together and spread out.
 _FIRST_POLL, _LAST_POLL = 0.05, 1.0
+
+
+class Pace:
+    """When a watcher looks at a turn that this instance is driving.
+
+    Each look ends in a write to a socket, which costs far more than a token does. So news that
+    follows a look closely waits, to go out with whatever else comes in that time.
+    """
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._looked_at = self._loop.time()
+        self._due = asyncio.Event()
+        self._has_news = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def now(self) -> None:
+        self._due.set()
+
+    def soon(self) -> None:
+        if not self._has_news:
+            self._has_news = True
+            if self._loop.time() >= self._looked_at + GAP_SECONDS:
+                self._due.set()
+            else:
+                self._set_timer(GAP_SECONDS)
+
+    async def wait(self) -> None:
+        if not self._has_news:
+            self._set_timer(_IDLE_SECONDS)
+        await self._due.wait()
+        self._due.clear()
+        self.close()
+        self._looked_at, self._has_news = self._loop.time(), False
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _set_timer(self, seconds: float) -> None:
+        self.close()
+        self._timer = self._loop.call_at(self._looked_at + seconds, self._due.set)
 
 
 class Watch:
@@ -28,11 +75,11 @@ class Watch:
 
     def __init__(
         self,
+        turns: Turns,
         journal: Journal,
         reply_id: str,
-        take_over: Callable[[], Awaitable[None]],
+        refusals: Sequence[SaysoError] = (),
         known: Sequence[KnownStep] = (),
-        refused: SaysoError | None = None,
     ) -> None:
         self.journal = journal
         self.reply_id = reply_id
@@ -40,9 +87,10 @@ class Watch:
         self.continues = False
         self.error: SaysoError | None = None
         self.is_owners = False
-        self._take_over = take_over
+        #: Why some of the request's decisions were not recorded.
+        self.refusals = refusals
+        self._turns = turns
         self._known = known
-        self._refused = refused
         self._turn: Turn | None = None
         self._drafts: dict[str, Draft] = {}
         self._pace = Pace()
@@ -54,7 +102,9 @@ class Watch:
     @property
     def steps(self) -> list[Message]:
         """The reply as it is stored now."""
-        return views.shown(self.journal.state, self.journal.state.steps_of(self.reply_id), None)
+        return views.shown(
+            self.journal.state, self.journal.state.history.reply(self.reply_id), None
+        )
 
     def wake(self) -> None:
         if self._is_driven_here():
@@ -73,9 +123,12 @@ class Watch:
             pass
 
     async def events(
-        self, link: views.ResultLink | None = None
+        self, link: views.ResultLink | None = None, refusal: SaysoError | None = None
     ) -> AsyncGenerator[list[Event], None]:
-        """The reply's events, in bursts. An empty burst is a heartbeat."""
+        """The reply's events, in bursts. An empty burst is a heartbeat.
+
+        If the turn has no error of its own, the events end in `refusal`.
+        """
         replay, thread, steps = Replay(self._known), None, list[Message]()
         burst: list[Event] = [events.MessageStartEvent(message_id=self.reply_id)]
         clock = asyncio.get_running_loop().time
@@ -85,11 +138,11 @@ class Watch:
             async for is_over in changes:
                 if is_new := thread is not self.journal.state:
                     thread = self.journal.state
-                    steps = views.shown(thread, thread.steps_of(self.reply_id), link)
+                    steps = views.shown(thread, thread.history.reply(self.reply_id), link)
                 burst += replay.advance(steps, self._drafts)
                 if is_over:
                     burst += replay.finish(resumes=self.continues or self.error is not None)
-                    burst += self._ending(self.journal.state)
+                    burst += self._ending(self.journal.state, refusal)
                 elif is_new and any(map(_needs_metadata, burst)):
                     burst.append(events.MetadataEvent(metadata=self._metadata(self.journal.state)))
                 if burst or clock() - last_sent >= HEARTBEAT_SECONDS:
@@ -100,7 +153,7 @@ class Watch:
 
     async def _changes(self) -> AsyncGenerator[bool, None]:
         """Yields whenever there may be news, and True at the last."""
-        self.journal.watchers.append(self)
+        self.journal.listeners.append(self.wake)
         if self._called:
             self._called.has_waited = True
         try:
@@ -116,14 +169,17 @@ class Watch:
                     return
                 await (self._pace.wait() if is_driven_here else self._look_elsewhere())
         finally:
-            self.journal.watchers.remove(self)
+            self.journal.listeners.remove(self.wake)
+            if self._turn:
+                self._turn.watchers.remove(self)
             self._pace.close()
 
     def _find_turn(self) -> None:
         """The turn that writes this reply here. It is kept once it has ended, for its drafts."""
-        turn = self.journal.turn
-        if turn and turn.reply_id == self.reply_id:
+        turn = self._turns.of(self.journal)
+        if turn and turn.reply_id == self.reply_id and turn is not self._turn:
             self._turn = turn
+            turn.watchers.append(self)
         if self._turn:
             self._drafts.update(self._turn.drafts)
             self.error = self.error or self._turn.unsaved_because
@@ -158,18 +214,18 @@ class Watch:
         try:
             thread = await self.journal.refresh()
             if thread.lease and thread.status(now()) == "unfinished":
-                await self._take_over()
+                await self._turns.carry_on(self.journal)
         except SaysoError as error:
             self.error = error
 
     def _metadata(self, thread: Thread) -> dict[str, object]:
-        return views.reply_metadata(thread, thread.steps_of(self.reply_id))
+        return views.reply_metadata(thread, thread.history.reply(self.reply_id))
 
-    def _ending(self, thread: Thread) -> Iterator[Event]:
-        steps = thread.steps_of(self.reply_id)
+    def _ending(self, thread: Thread, refusal: SaysoError | None) -> Iterator[Event]:
+        steps = thread.history.reply(self.reply_id)
         metadata = {**views.reply_metadata(thread, steps), "continue": self.continues}
         reason: str | None = finish_reason(steps)
-        if error := self.error or (None if self.continues else self._refused):
+        if error := self.error or (None if self.continues else refusal):
             # A client reads nothing after an error.
             yield events.MetadataEvent(metadata=metadata)
             yield events.ErrorEvent(error_message=error.message, error_code=error.code)

@@ -2,9 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Any, NamedTuple, TypedDict
 
-from sayso.errors import ConfigError
+from sayso.data import same
+from sayso.errors import ConfigError, InvalidInputError
 from sayso.models import ToolSpec
 from sayso.tools.context import ToolContext
 from sayso.tools.rules import Approval, Rule, RuleFunction
@@ -62,6 +64,14 @@ class Tool(ABC):
     @abstractmethod
     def validate(self, args: dict[str, Any]) -> Arguments:
         """Raises InvalidInputError."""
+
+    def restore(self, args: dict[str, Any], shown: dict[str, Any]) -> Arguments | None:
+        """The arguments that were approved as `shown`, or None if the tool can't get just those."""
+        for given in (args, shown):
+            with suppress(InvalidInputError):
+                if same((arguments := self.validate(given)).shown, shown):
+                    return arguments
+        return None
 
     @abstractmethod
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any: ...

@@ -1,16 +1,12 @@
-"""When a person must agree to a call, and their answer."""
+"""When a person must agree to a call."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    StrictBool,
-)
+from pydantic import ConfigDict, Field
 
 from sayso.data import Data
-from sayso.principal import Principal
+from sayso.messages import ApprovalWait
 from sayso.tools.context import ToolContext
 
 
@@ -27,19 +23,9 @@ class Approval(Data):
     expires_in: float | None = Field(default=None, gt=0, le=100 * 365 * 86_400)
     details: dict[str, Any] | None = None
 
-
-class ToolApproval(Data):
-    """The answer to an approval."""
-
-    granted: StrictBool
-    reason: str | None = None
-    #: Arguments to run with, in place of those that were shown.
-    input: dict[str, Any] | None = None
-    #: Who decided. A rule with a role or a count is checked against them.
-    approvers: tuple[Principal, ...] = ()
-    #: When, in seconds since the epoch, if not just now. An expiry is checked against it.
-    decided_at: float | None = None
-    expired: bool = False
+    def is_stricter_than(self, asked: ApprovalWait) -> bool:
+        is_other_role = self.role and self.role.casefold() != (asked.role or "").casefold()
+        return bool(is_other_role) or self.count > asked.count
 
 
 Rule = bool | Approval

@@ -1,5 +1,6 @@
 """/api/approvals: what a person may decide, in anyone's thread."""
 
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ConfigDict
@@ -8,7 +9,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from sayso.data import Data
-from sayso.threads import views, voting
+from sayso.errors import CannotRunError, UnavailableError
+from sayso.threads import access, views
 from sayso.web.bodies import answer, read_model
 from sayso.web.chat import conversation, whole_result
 from sayso.web.site import paging, parameter, result_link, signed_in
@@ -32,20 +34,22 @@ async def inbox(request: Request) -> Response:
 
 async def read(request: Request) -> Response:
     threads, principal = await signed_in(request)
-    thread, hook = await threads.read_approval(principal, parameter(request).strip())
-    may_vote = voting.may_vote(thread, principal, hook)
-    may_edit = may_vote and voting.may_edit(thread, principal, hook)
-    tool = await threads.engine.tool(thread, hook.label) if may_edit else None
-    link = result_link(request, "approvals", hook.hook_id)
+    thread, wait = await threads.read_approval(principal, parameter(request))
+    may_vote = access.may_vote(thread, principal, wait)
+    may_edit = may_vote and access.may_edit(thread, principal, wait)
+    tool = None
+    with suppress(CannotRunError, UnavailableError):
+        tool = await threads.config.tool_for(thread, wait) if may_edit else None
+    link = result_link(request, "approvals", wait.hook_id)
     return answer(
         {
-            **views.approval_view(thread, hook),
+            **views.approval_view(thread, wait),
             "may_decide": may_vote,
             "may_edit": tool is not None,
-            "may_audit": principal.holds("admin") or principal.identity == thread.owner.identity,
+            "may_audit": principal.holds("admin") or thread.is_owned_by(principal),
             "source": thread.owner.source,
             "input_schema": tool and tool.spec.schema,
-            "messages": conversation(thread, thread.up_to_reply_of(hook), link),
+            "messages": conversation(thread, views.leading_to(thread, wait), link),
         }
     )
 
@@ -68,8 +72,8 @@ async def decide(request: Request) -> Response:
 
 async def result(request: Request) -> Response:
     threads, principal = await signed_in(request)
-    thread, hook = await threads.read_approval(principal, parameter(request).strip())
-    return whole_result(request, thread.up_to_reply_of(hook))
+    thread, wait = await threads.read_approval(principal, parameter(request))
+    return whole_result(request, views.leading_to(thread, wait))
 
 
 routes = [

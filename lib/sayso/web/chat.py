@@ -65,7 +65,7 @@ async def history(request: Request) -> Response:
     thread = await threads.read(principal, parameter(request))
     status, failure = thread.status(now()), thread.failures.get(thread.reply_id)
     link = result_link(request, "chat", parameter(request))
-    messages = conversation(thread, thread.messages, link)
+    messages = conversation(thread, thread.history.messages, link)
     # Rejoining replays the running reply whole, and older clients would show it twice.
     is_partial = status == "running" and messages[-1]["id"] == thread.reply_id
     partial = messages.pop() if is_partial else None
@@ -115,7 +115,7 @@ async def audit(request: Request) -> Response:
 async def result(request: Request) -> Response:
     threads, principal = await signed_in(request)
     thread = await threads.read(principal, parameter(request))
-    return whole_result(request, thread.messages)
+    return whole_result(request, thread.history.messages)
 
 
 def whole_result(request: Request, messages: Sequence[Message]) -> Response:
@@ -153,7 +153,9 @@ def conversation(
 
 def _stream(request: Request, thread_id: str, watch: Watch) -> Response:
     link = result_link(request, "chat", thread_id)
-    return WatchResponse(watch, VercelProtocolHandler().encode, HEADERS, link)
+    # Of a decision that came too late, the stream shows what really happened instead.
+    told = (error for error in watch.refusals if error.code in ("forbidden", "edited"))
+    return WatchResponse(watch, VercelProtocolHandler().encode, HEADERS, link, next(told, None))
 
 
 routes = [

@@ -26,13 +26,13 @@ async def models(request: Request) -> Response:
 
 async def model(request: Request) -> Response:
     threads, _ = await signed_in(request)
-    if parameter(request) != threads.engine.app:
-        raise NotFoundError(f"The one model here is {threads.engine.app!r}.")
+    if parameter(request) != threads.config.app:
+        raise NotFoundError(f"The one model here is {threads.config.app!r}.")
     return answer(_model(threads))
 
 
 def _model(threads: Threads) -> dict[str, Any]:
-    return {"id": threads.engine.app, "object": "model", "created": 0, "owned_by": "sayso"}
+    return {"id": threads.config.app, "object": "model", "created": 0, "owned_by": "sayso"}
 
 
 routes = [

@@ -7,10 +7,10 @@ from contextlib import aclosing, suppress
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from sayso.errors import SaysoError
 from sayso.events import Event, StreamEndEvent
-from sayso.threads.pace import GAP_SECONDS
 from sayso.threads.views import ResultLink
-from sayso.threads.watch import Watch
+from sayso.threads.watch import GAP_SECONDS, Watch
 
 HEARTBEAT = b": keep-alive\n\n"
 
@@ -22,6 +22,7 @@ class WatchResponse(Response):
         encode: Callable[[list[Event]], bytes],
         headers: Mapping[str, str],
         link: ResultLink | None = None,
+        refusal: SaysoError | None = None,
     ) -> None:
         self.status_code = 200
         self.background = None
@@ -29,6 +30,7 @@ class WatchResponse(Response):
         self._watch = watch
         self._encode = encode
         self._link = link
+        self._refusal = refusal
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A quick turn is over before there is any need to listen.
@@ -47,7 +49,7 @@ class WatchResponse(Response):
 
     async def _stream(self, send: Send) -> None:
         headers = self.raw_headers
-        async with aclosing(self._watch.events(self._link)) as bursts:
+        async with aclosing(self._watch.events(self._link, self._refusal)) as bursts:
             async for burst in bursts:
                 body = self._encode(burst) or HEARTBEAT
                 is_last = bool(burst) and type(burst[-1]) is StreamEndEvent

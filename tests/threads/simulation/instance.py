@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from sayso.errors import StoreError
 from sayso.stores.base import Store
 from sayso.threads import Threads
-from sayso.threads.engine import Engine
+from sayso.threads.config import Config
 from sayso.threads.notices import Courier
 from sayso.tracing import Tracer
 
@@ -24,9 +24,9 @@ class Instance(Store):
         self.is_dead = False
         self.skew = world.random.uniform(-0.5, 0.5)
         self._frozen_until = 0
-        engine = Engine("app", world.agent, world.model, None, LEASE, Tracer())
+        config = Config("app", world.agent, world.model, None, LEASE, Tracer())
         courier = Courier("app", world.on_notice, lambda view, id: id)
-        self.threads = Threads(engine, self, courier=courier, turns_per_minute=1000)
+        self.threads = Threads(config, self, courier=courier, turns_per_minute=1000)
 
     async def pass_time(self, seconds):
         await asyncio.sleep(seconds)

@@ -12,7 +12,7 @@ from sayso.errors import NotFoundError, SaysoError, UnexpectedError, UnreadableT
 from sayso.invocation import Invocation
 from sayso.stores.memory import MemoryStore
 from sayso.threads.keys import Keys
-from sayso.threads.listings import listings
+from sayso.threads.lists import entries_of
 from tests.threads.simulation.agent import AGENT, RandomModel
 from tests.threads.simulation.clock import VirtualLoop
 from tests.threads.simulation.instance import LEASE, Instance, here
@@ -136,7 +136,7 @@ class World:
         cold = await Instance(self).threads.read(ANN, "t")
         for instance in living:
             warm = await instance.threads.read(ANN, "t")
-            expect(warm.messages == cold.messages, "a warm fold differs from a cold one")
+            expect(warm.history.all == cold.history.all, "a warm fold differs from a cold one")
         keys = Keys("app")
         listed = {(n, k): v for n, entries in self.store.lists.items() for k, v in entries.items()}
-        expect(listed == listings(keys, keys.thread(ANN, "t"), cold), "a list is out of step")
+        expect(listed == entries_of(keys, keys.thread(ANN, "t"), cold), "a list is out of step")

@@ -12,7 +12,7 @@ from sayso.data import present
 from sayso.errors import SaysoError
 from sayso.events import Event
 from sayso.ids import new_id, now
-from sayso.messages import Hook, Usage
+from sayso.messages import Usage, Wait
 from sayso.protocols.handler import ProtocolHandler, Wire
 from sayso.protocols.openai.hooks import call_of
 from sayso.protocols.sse import DONE
@@ -45,7 +45,7 @@ class OpenAIProtocolHandler(ProtocolHandler):
         self._ours = present(conversation_id=conversation_id)
         self._include_usage = include_usage
         self._withheld = withheld
-        self._open: dict[str | None, Hook] = {}
+        self._open: dict[str | None, Wait] = {}
         self._names: dict[str, str] = {}
         self._notices: list[str] = []
         self._usage = Usage()
@@ -114,7 +114,7 @@ class OpenAIProtocolHandler(ProtocolHandler):
                 self._is_done = True
                 yield DONE
 
-    def _note(self, hook: Hook) -> None:
+    def _note(self, hook: Wait) -> None:
         # An edit gives an approval a new id, so it is known by its call.
         key = hook.tool_call_id if hook.kind == "approval" else hook.hook_id
         if hook.status == "pending":

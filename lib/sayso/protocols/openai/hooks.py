@@ -9,17 +9,17 @@ from sayso.conversation.submissions import ClientResult, Decision
 from sayso.data import plain, present
 from sayso.errors import BadRequestError
 from sayso.ids import iso
-from sayso.messages import Hook, ToolResult
+from sayso.messages import QuestionWait, ToolResult, Wait
 from sayso.protocols import fields
 
 APPROVAL = "request_approval"
 QUESTION = "request_input"
 
 
-def call_of(hook: Hook) -> dict[str, Any]:
+def call_of(hook: Wait) -> dict[str, Any]:
     if hook.kind == "client":
         name, arguments = hook.label, hook.input
-    elif hook.kind == "question":
+    elif isinstance(hook, QuestionWait):
         name = QUESTION
         arguments = present(label=hook.label, schema=hook.payload_schema, details=hook.metadata)
     else:
@@ -36,7 +36,7 @@ def call_of(hook: Hook) -> dict[str, Any]:
     return {"id": hook.hook_id, "type": "function", "function": function}
 
 
-def answer_to(hook: Hook, content: str) -> Decision | ClientResult:
+def answer_to(hook: Wait, content: str) -> Decision | ClientResult:
     """What a `tool` message says of its hook. Raises BadRequestError if it is no answer."""
     try:
         said = plain(json.loads(content))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sayso import events
 from sayso.data import present
 from sayso.events import Event
-from sayso.messages import Hook
+from sayso.messages import QuestionWait
 from sayso.protocols import sse
 from sayso.protocols.handler import ProtocolHandler, Wire
 from sayso.protocols.sse import DONE
@@ -106,7 +106,7 @@ class VercelProtocolHandler(ProtocolHandler):
 
     def _hook(self, event: events.HookEvent) -> Iterator[Wire]:
         hook = event.hook
-        if hook.kind == "question":
+        if isinstance(hook, QuestionWait):
             yield {"type": "data-hook", "id": hook.hook_id, "data": _question(hook)}
         elif hook.kind == "approval" and hook.status == "pending":
             asked = {"approvalId": hook.hook_id, "toolCallId": hook.tool_call_id}
@@ -186,7 +186,7 @@ def _of_call(kind: str, call_id: str, **fields: Any) -> Wire:
     return {"type": kind, "toolCallId": call_id, **fields}
 
 
-def _question(hook: Hook) -> dict[str, Any]:
+def _question(hook: QuestionWait) -> dict[str, Any]:
     return {
         "id": hook.hook_id,
         "label": hook.label,

@@ -6,7 +6,7 @@ from typing import Any
 from sayso.conversation.replay import Replay
 from sayso.events import HookEvent
 from sayso.ids import iso
-from sayso.messages import Hook, Message, finish_reason, total_usage
+from sayso.messages import ApprovalWait, Message, Wait, finish_reason, total_usage
 from sayso.protocols.handler import Wire
 from sayso.protocols.vercel.handler import VercelProtocolHandler
 
@@ -95,9 +95,9 @@ class _ClientCopy:
         elif kind.startswith(("data-", "source-")) or kind == "file":
             self.parts.append(wire)
 
-    def decide(self, hook: Hook) -> None:
+    def decide(self, hook: Wait) -> None:
         """The stream has no part for this, since a client usually made the decision itself."""
-        if hook.kind == "approval" and hook.status != "pending":
+        if isinstance(hook, ApprovalWait) and hook.status != "pending":
             reason = (hook.resolution or {}).get("reason")
             approval = {"id": hook.hook_id, "approved": hook.granted}
             approval |= {"reason": reason} if reason else {}

@@ -35,7 +35,7 @@ async def read(request: Request) -> Response:
         "source": principal.source,
         "is_reviewer": principal.holds("reviewer"),
     }
-    suggestions = threads.engine.agent.suggestions
+    suggestions = threads.config.agent.suggestions
     return answer({"person": person, "ways": ways, "suggestions": suggestions})
 
 

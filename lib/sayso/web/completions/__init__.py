@@ -1,6 +1,5 @@
 """POST /v1/chat/completions. None of this is imported until that route is called."""
 
-from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -9,12 +8,12 @@ from sayso.principal import Principal
 from sayso.protocols.openai import parse_request
 from sayso.threads import Threads
 from sayso.web.bodies import read_object
-from sayso.web.completions.legs import Leg, respond
+from sayso.web.completions.responses import Share, respond
 from sayso.web.completions.submitting import submit_answers, submit_prompt
 
 
 async def complete(request: Request, threads: Threads, principal: Principal) -> Response:
-    asked = parse_request(await read_object(request), _field_names(threads.engine.context))
+    asked = parse_request(await read_object(request), threads.config.context_fields)
     if asked.tools:
         _check_tools(asked.tools, await threads.client_tools(principal, asked.extra))
     if asked.answers:
@@ -22,13 +21,7 @@ async def complete(request: Request, threads: Threads, principal: Principal) -> 
     else:
         is_retry = request.headers.get("x-stainless-retry-count", "0").strip() != "0"
         watch = await submit_prompt(threads, principal, asked, is_retry=is_retry)
-    return respond(Leg(watch, asked), threads.engine.app)
-
-
-def _field_names(context: type[BaseModel] | None) -> set[str]:
-    declared = context.model_fields if context else {}
-    aliases = (field.validation_alias for field in declared.values())
-    return {*declared, *(alias for alias in aliases if isinstance(alias, str))}
+    return respond(Share(watch, asked), threads.config.app)
 
 
 def _check_tools(names: list[str], declared: set[str]) -> None:

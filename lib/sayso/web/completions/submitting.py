@@ -1,21 +1,21 @@
 """Which turn a request belongs to. These clients name no message, and often no thread.
 
 A prompt is known by its request's digest. Each time that it is asked on purpose is a numbered
-attempt, with a message id of its own; a repeat that isn't on purpose joins the latest attempt.
+asking, with a message id of its own; a repeat that isn't on purpose joins the latest asking.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import NamedTuple
 
+from sayso.conversation.calls import calls_of
 from sayso.conversation.submissions import ClientResult, Continuation, Decision, Prompt
-from sayso.errors import ConflictError, ForbiddenError, NotFoundError
+from sayso.errors import NotFoundError
 from sayso.ids import now
-from sayso.messages import Hook, Message
+from sayso.messages import Message
 from sayso.principal import Principal
 from sayso.protocols.openai import CompletionRequest, answer_to
-from sayso.threads import Threads, voting
-from sayso.threads.keys import split_approval_id
+from sayso.threads import Threads, access
 from sayso.threads.state import Thread
 from sayso.threads.watch import Watch
 
@@ -29,7 +29,7 @@ UNDELIVERED_SECONDS = 900
 _MAX_IDS_TRIED = 8
 
 
-class Attempt(NamedTuple):
+class Asking(NamedTuple):
     thread: Thread
     message: Message
 
@@ -39,16 +39,16 @@ async def submit_prompt(
 ) -> Watch:
     thread_id, thread = await _named_thread(threads, principal, asked)
     if thread_id is None:
-        made, number = await _attempts_in_own_threads(threads, principal, asked.digest)
+        made, number = await _askings_in_own_threads(threads, principal, asked.digest)
     else:
-        made = _attempts_in(thread, asked.digest) if thread else []
+        made = _askings_in(thread, asked.digest) if thread else []
         number = len(made)
-    latest = max(reversed(made), key=lambda attempt: attempt.message.created_at, default=None)
+    latest = max(reversed(made), key=lambda asking: asking.message.created_at, default=None)
     if latest and latest.thread.id and _is_joined(latest, is_retry):
         return await threads.submit(
             principal, latest.thread.id, Prompt(latest.message), asked.extra
         )
-    id = _attempt_id(asked.digest, number)
+    id = _asking_id(asked.digest, number)
     new = _count_unheard(thread, asked) if thread else 1
     parts = tuple(part for _, parts in asked.said[-new:] for part in parts)
     earlier = [] if thread else asked.messages[:-1]
@@ -61,29 +61,28 @@ async def submit_prompt(
 async def submit_answers(threads: Threads, owner: Principal, asked: CompletionRequest) -> Watch:
     thread = await threads.read_own(owner, next(iter(asked.answers)))
     if thread.id is None or asked.conversation_id not in (None, thread.id):
-        raise voting.no_such_approval()
+        raise access.no_such_approval()
     decisions: list[Decision] = []
     results: list[ClientResult] = []
     for id, content in asked.answers.items():
-        step, hook = find_hook(thread, id)
-        answer = answer_to(hook, content)
+        wait = access.any_wait(thread, id)
+        answer = answer_to(wait, content)
         if isinstance(answer, ClientResult):
             results.append(answer)
-        elif _can_count(thread, owner, decision := answer._replace(approval_id=id)):
-            decisions.append(decision)
-    sent = Continuation(step.reply_id, decisions, results)
+        else:
+            decisions.append(answer._replace(approval_id=id))
+    sent = Continuation(thread.history.step_of(wait.hook_id).reply_id, decisions, results)
     watch = await threads.submit(owner, thread.id, sent, asked.extra)
-    for decision in decisions:
-        # It is a repeat by now, unless it didn't stand: a 200 would pass for agreement.
-        voting.vote(watch.journal.state, owner, decision, now())
+    # For these two the response says who is awaited, or asks again with the edited arguments.
+    # For any other, a 200 would pass for agreement.
+    for refusal in watch.refusals:
+        if refusal.code not in ("forbidden", "edited"):
+            raise refusal
     return watch
 
 
-def find_hook(thread: Thread, id: str) -> tuple[Message, Hook]:
-    found = thread.find(split_approval_id(id)[0])
-    if found is None or not isinstance(found[1], Hook):
-        raise voting.no_such_approval()
-    return found
+def has_acted(steps: Sequence[Message]) -> bool:
+    return any(call.has_begun for step in steps for call in calls_of(step))
 
 
 def _count_unheard(thread: Thread, asked: CompletionRequest) -> int:
@@ -91,24 +90,13 @@ def _count_unheard(thread: Thread, asked: CompletionRequest) -> int:
 
     A client that got no answer to one still posts it, and its tools must not be asked for again.
     """
-    prompts = (m for m in reversed(thread.messages) if m.role == "user" and not m.reply_id)
+    prompts = (m for m in reversed(thread.history.messages) if m.role == "user" and not m.reply_id)
     heard = next((prompt.parts for prompt in prompts), ())
     for count in range(1, asked.unanswered):
         _, before = asked.said[-count - 1]
         if heard[-len(before) :] == before:
             return count
     return asked.unanswered
-
-
-def _can_count(thread: Thread, owner: Principal, decision: Decision) -> bool:
-    """If not, the response says who is awaited, or asks again with the edited arguments."""
-    try:
-        voting.vote(thread, owner, decision, now())
-    except ForbiddenError:
-        return False
-    except ConflictError as error:
-        return error.code != "edited"
-    return True
 
 
 async def _named_thread(
@@ -120,52 +108,52 @@ async def _named_thread(
     for id in asked.call_ids[:_MAX_IDS_TRIED]:
         with suppress(NotFoundError):
             thread = await threads.read_own(principal, id)
-            find_hook(thread, id)
+            access.any_wait(thread, id)
             return thread.id, thread
     return None, None
 
 
-async def _attempts_in_own_threads(
+async def _askings_in_own_threads(
     threads: Threads, principal: Principal, digest: str
-) -> tuple[list[Attempt], int]:
-    """Some earlier attempts, and a number that is free, in about 2 log n reads.
+) -> tuple[list[Asking], int]:
+    """Some earlier askings, and a number that is free, in about 2 log n reads.
 
-    The next search takes the same path as far as that number, so it meets the attempt made there,
+    The next search takes the same path as far as that number, so it meets the asking made there,
     whatever gaps deletion has left.
     """
-    made: list[Attempt] = []
+    made: list[Asking] = []
     taken, free = -1, None
     while free is None or free - taken > 1:
         number = max(2 * taken + 1, 0) if free is None else (taken + free) // 2
-        if thread := await _stored(threads, principal, _attempt_id(digest, number)):
-            made += _attempts_in(thread, digest)
+        if thread := await _stored(threads, principal, _asking_id(digest, number)):
+            made += _askings_in(thread, digest)
             taken = number
         else:
             free = number
     return made, free
 
 
-def _attempts_in(thread: Thread, digest: str) -> list[Attempt]:
-    prefix = _attempt_id(digest, "")
-    messages = chain(thread.messages, thread.cut)
-    return [Attempt(thread, message) for message in messages if message.id.startswith(prefix)]
+def _askings_in(thread: Thread, digest: str) -> list[Asking]:
+    prefix = _asking_id(digest, "")
+    return [
+        Asking(thread, message) for message in thread.history.all if message.id.startswith(prefix)
+    ]
 
 
-def _is_joined(attempt: Attempt, is_retry: bool) -> bool:
-    thread, message = attempt
-    if not any(message is kept for kept in thread.messages):
+def _is_joined(asking: Asking, is_retry: bool) -> bool:
+    thread, message = asking
+    if message.id not in thread.replies:
         return False
     reply_id = thread.replies[message.id]
-    steps = thread.steps_of(reply_id)
+    steps = thread.history.reply(reply_id)
     if reply_id != thread.reply_id:
         return is_retry and now() - [message, *steps][-1].created_at < RETRY_SECONDS
     if thread.status(now()) != "idle":
         return True
-    has_acted = any(call.started_at for step in steps for call in step.calls)
     is_undelivered = thread.ending == "failed" or (thread.unwatched and thread.ending == "done")
     age = now() - thread.used_at
     return (is_retry and age < RETRY_SECONDS) or (
-        has_acted and is_undelivered and age < UNDELIVERED_SECONDS
+        has_acted(steps) and is_undelivered and age < UNDELIVERED_SECONDS
     )
 
 
@@ -176,5 +164,5 @@ async def _stored(threads: Threads, principal: Principal, thread_id: str) -> Thr
         return None
 
 
-def _attempt_id(digest: str, number: int | str) -> str:
+def _asking_id(digest: str, number: int | str) -> str:
     return f"v1-{digest}-{number}"

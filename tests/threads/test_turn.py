@@ -6,7 +6,7 @@ import pytest
 
 import sayso as ai
 from tests.support.chat import by_header
-from tests.threads.desk import REFUND, ok, status
+from tests.support.desk import REFUND, ok, status
 
 #: A budget that a test can wait out, and one that is only too short for a tool's default timeout.
 TINY, SHORT = 0.6, 30

@@ -11,22 +11,24 @@ from sayso.errors import SaysoError
 from sayso.events import Event
 from sayso.messages import Message, total_usage
 from sayso.protocols.openai import HEADERS, CompletionRequest, OpenAIProtocolHandler
-from sayso.threads import voting
+from sayso.threads import access
 from sayso.threads.keys import split_approval_id
 from sayso.threads.watch import Watch
 from sayso.web.bodies import answer, refusal
-from sayso.web.completions.submitting import find_hook
+from sayso.web.completions.submitting import has_acted
 from sayso.web.streaming import WatchResponse
 
 
-class Leg:
+class Share:
     """The steps after those whose hooks the request answers. The client has had the others."""
 
     def __init__(self, watch: Watch, asked: CompletionRequest) -> None:
         self.watch = watch
         self.asked = asked
         thread = watch.journal.state
-        answered = {find_hook(thread, id)[0].id for id in asked.answers}
+        answered = {
+            thread.history.step_of(access.any_wait(thread, id).hook_id).id for id in asked.answers
+        }
         steps = self._steps()
         self._first = max((n + 1 for n, step in enumerate(steps) if step.id in answered), default=0)
         # A step that broke off is asked again, and its words would be read twice.
@@ -38,17 +40,13 @@ class Leg:
     def withheld(self) -> set[str]:
         """Asking again for what the client has answered, and can't settle, would be a loop."""
         thread = self.watch.journal.state
-        hooks = {hook.hook_id: hook for hook in thread.undecided()}
-        named = ((id, hooks.get(split_approval_id(id)[0])) for id in self.asked.call_ids)
+        waits = {wait.hook_id: wait for wait in thread.undecided()}
+        named = ((id, waits.get(split_approval_id(id)[0])) for id in self.asked.call_ids)
         return {
-            id for id, hook in named if hook and not voting.may_vote(thread, thread.owner, hook)
+            id for id, wait in named if wait and not access.may_vote(thread, thread.owner, wait)
         }
 
-    @property
-    def has_acted(self) -> bool:
-        return any(call.started_at or call.kept for step in self._steps() for call in step.calls)
-
-    def share(self, burst: Iterable[Event]) -> Iterator[Event]:
+    def of(self, burst: Iterable[Event]) -> Iterator[Event]:
         for event in burst:
             if type(event) is events.StepStartEvent:
                 self._step += 1
@@ -64,35 +62,35 @@ class Leg:
         return [step for step in self.watch.steps if step.role == "assistant"]
 
 
-def respond(leg: Leg, model: str) -> Response:
+def respond(share: Share, model: str) -> Response:
     handler = OpenAIProtocolHandler(
         model,
-        include_usage=leg.asked.include_usage,
-        conversation_id=leg.watch.journal.state.id,
-        withheld=leg.withheld,
+        include_usage=share.asked.include_usage,
+        conversation_id=share.watch.journal.state.id,
+        withheld=share.withheld,
     )
-    if leg.asked.stream:
-        return WatchResponse(leg.watch, lambda burst: handler.encode(leg.share(burst)), HEADERS)
-    return _WholeResponse(leg, handler)
+    if share.asked.stream:
+        return WatchResponse(share.watch, lambda burst: handler.encode(share.of(burst)), HEADERS)
+    return _WholeResponse(share, handler)
 
 
 class _WholeResponse(WatchResponse):
     """It watches as a stream does, so that the thread knows whether its answer was delivered."""
 
-    def __init__(self, leg: Leg, handler: OpenAIProtocolHandler) -> None:
-        super().__init__(leg.watch, handler.encode, {})
-        self._leg = leg
+    def __init__(self, share: Share, handler: OpenAIProtocolHandler) -> None:
+        super().__init__(share.watch, handler.encode, {})
+        self._share = share
         self._handler = handler
 
     async def _stream(self, send: Send) -> None:
-        leg = self._leg
-        async with aclosing(leg.watch.events()) as bursts:
-            told = [event async for burst in bursts for event in leg.share(burst)]
+        share = self._share
+        async with aclosing(share.watch.events()) as bursts:
+            told = [event async for burst in bursts for event in share.of(burst)]
         try:
             whole = answer(self._handler.completion(told))
         except SaysoError as error:
-            whole = refusal(leg.watch.error) if leg.watch.error else refusal(error, 504)
-            if leg.has_acted:
+            whole = refusal(share.watch.error) if share.watch.error else refusal(error, 504)
+            if has_acted(share.watch.steps):
                 whole.headers["x-should-retry"] = "false"
                 del whole.headers["retry-after"]
         head = {"status": whole.status_code, "headers": whole.raw_headers}

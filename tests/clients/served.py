@@ -15,9 +15,10 @@ from starlette.routing import Route
 import sayso as ai
 from sayso import events
 from sayso.errors import ModelError
-from sayso.messages import Usage, last_reply
+from sayso.messages import Usage
 from sayso.models import Model
 from tests.support.chat import make_app
+from tests.support.replies import last_reply
 
 #: By user, the calls that ran. Each test is a user of its own.
 ran = defaultdict(list)

@@ -15,7 +15,6 @@ import pytest
 
 import sayso as ai
 from sayso.errors import StoreError
-from sayso.messages import open_calls
 from sayso.stores.base import Store
 from sayso.stores.memory import MemoryStore
 from tests.support.chat import Chat, client, make_app
@@ -26,7 +25,8 @@ DAY = 86_400
 
 
 def follow_script(request):
-    assert not open_calls(request.messages), "a provider would refuse a call with no result"
+    calls = [call for message in request.messages for call in message.calls]
+    assert all(call.result for call in calls), "a provider would refuse a call with no result"
     at = max(n for n, m in enumerate(request.messages) if m.role == "user" and not m.reply_id)
     taken = sum(bool(message.calls) for message in request.messages[at:])
     step = [*request.messages[at].text.split(";"), ""][taken]

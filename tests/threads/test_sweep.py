@@ -6,7 +6,7 @@ import pytest
 
 import sayso as ai
 from sayso.errors import ModelError
-from tests.threads.desk import DAY, REFUND, Line, audit, ok, refused, status, trail
+from tests.support.desk import DAY, REFUND, Line, audit, ok, refused, status, trail
 
 
 async def test_the_audit_trail_says_who_asked_who_decided_and_what_ran(desk):

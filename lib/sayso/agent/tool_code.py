@@ -4,21 +4,25 @@ import asyncio
 import threading
 from collections.abc import Callable
 from typing import Any
+from zlib import crc32
 
 from pydantic_core import to_json
 
-from sayso.agent.asking import Questions, inside_tool
-from sayso.agent.emitting import MAX_EMITS_PER_CALL, part_of
-from sayso.agent.ledger import CallEntry
-from sayso.agent.setup import Setup
-from sayso.conversation.changes import PartAdded, ValueKept, unknown_outcome
+from sayso import events
+from sayso.agent.hooks import Question, asker
+from sayso.agent.host import Setup
+from sayso.agent.ledger import Ledger
+from sayso.agent.waiting import Questions, inside_tool
+from sayso.conversation.calls import Call
+from sayso.conversation.changes import PartAdded, ValueKept
 from sayso.data import plain, well_formed
 from sayso.errors import HookError, OutcomeUnknownError, ToolError, UnexpectedError, logger
-from sayso.events import Emittable
-from sayso.hooks import Question, asker
-from sayso.messages import Hook, Part, ToolResult
+from sayso.messages import DataPart, FilePart, Part, SourcePart, ToolResult, Wait
+from sayso.messages.parts import unknown_outcome
 from sayso.tools import Arguments, Tool, ToolContext, call_off_loop
 
+MAX_EMITTED_BYTES = 1_000_000
+MAX_EMITS_PER_CALL = 1_000
 MAX_RESULT_BYTES = 4_000_000
 MAX_ERROR_CHARACTERS = 16_000
 
@@ -27,9 +31,12 @@ class _Suspend(BaseException):
     """Unwinds a reentrant tool that has a question."""
 
 
-class Attempt:
-    def __init__(self, entry: CallEntry, tool: Tool, setup: Setup) -> None:
-        self._entry = entry
+class ToolCode:
+    """Runs the tool once, and is what its `ctx` and `ai.hook` talk to meanwhile."""
+
+    def __init__(self, call_id: str, tool: Tool, ledger: Ledger, setup: Setup) -> None:
+        self._id = call_id
+        self._ledger = ledger
         self._tool = tool
         self._setup = setup
         self._loop = asyncio.get_running_loop()
@@ -40,12 +47,16 @@ class Attempt:
         self._emitted = 0
         self._over = False
 
+    @property
+    def _call(self) -> Call:
+        return self._ledger.history.call(self._id)
+
     async def run(self, arguments: Arguments) -> ToolResult | Question:
         """The tool's result, or the question that it must have answered first."""
         # The runner gives each call a task, so these are this call's alone.
         asker.set(self._ask)
         inside_tool.set(self._tool.name)
-        with self._setup.tracer.call(self._entry.call) as span:
+        with self._setup.tracer.call(self._call.part) as span:
             try:
                 outcome = await self._run_in_time(arguments)
             finally:
@@ -56,15 +67,15 @@ class Attempt:
                 span.call_ended(outcome)
         return outcome
 
-    def emit(self, event: Emittable) -> None:
-        part = part_of(event, self._entry.id)
+    def emit(self, event: events.Emittable) -> None:
+        part = part_of(event, self._id)
         if threading.get_ident() == self._thread:
             self._add(part)
         else:
             self._loop.call_soon_threadsafe(self._add, part)
 
     async def once(self, name: str, step: Callable[[], Any]) -> Any:
-        kept = self._entry.call.kept or {}
+        kept = self._call.part.kept or {}
         if name in kept:
             return plain(kept[name])
         if name not in self._steps or self._steps[name].done():
@@ -76,13 +87,13 @@ class Attempt:
 
     async def _keep(self, name: str, step: Callable[[], Any]) -> Any:
         value = plain(await call_off_loop(step))
-        self._entry.ledger.record(ValueKept(call_id=self._entry.id, name=name, value=value))
-        await self._entry.ledger.save()
+        self._ledger.record(ValueKept(call_id=self._id, name=name, value=value))
+        await self._ledger.save()
         return value
 
     async def _run_in_time(self, arguments: Arguments) -> ToolResult | Question:
         base, name = self._setup.ctx, self._tool.name
-        ctx = ToolContext(base.principal, base.thread_id, base.context, self._entry.id, self)
+        ctx = ToolContext(base.principal, base.thread_id, base.context, self._id, self)
         seconds = min(self._tool.timeout, self._setup.budget.left)
         try:
             async with asyncio.timeout(seconds) as limit:
@@ -105,8 +116,8 @@ class Attempt:
                 "requests. Mark the tool reentrant=True, so that it may start again after the "
                 "answer, and wrap its earlier steps in ctx.once."
             )
-        found = self._questions.recall(question, self._entry.hooks)
-        if found is None or isinstance(found, Hook):
+        found = self._questions.recall(question, self._call.waits)
+        if found is None or isinstance(found, Wait):
             self._question = question
             raise _Suspend
         return found
@@ -118,11 +129,36 @@ class Attempt:
         # A thread can outlive its timeout, and a reentrant tool emits again at each start.
         if self._over or self._emitted > MAX_EMITS_PER_CALL or self._is_repeat(part):
             return
-        self._entry.ledger.record(PartAdded(message_id=self._entry.step.id, part=part))
-        self._entry.ledger.save_soon()
+        self._ledger.record(PartAdded(message_id=self._call.step.id, part=part))
+        self._ledger.save_soon()
 
     def _is_repeat(self, part: Part) -> bool:
-        return self._tool.reentrant and part in self._entry.step.parts
+        return self._tool.reentrant and part in self._call.step.parts
+
+
+def part_of(event: events.Emittable, call_id: str | None) -> Part:
+    """What `ctx.emit` adds to a reply."""
+    if not isinstance(event, events.Emittable):
+        raise TypeError(
+            "ctx.emit takes a SourceEvent, FileEvent, DataEvent, SuggestionEvent or ProgressEvent."
+        )
+    fields = plain(dict(event))
+    encoded = to_json(fields)
+    if len(encoded) > MAX_EMITTED_BYTES:
+        raise ValueError(f"An emitted event is at most {MAX_EMITTED_BYTES:,} bytes. Emit a link.")
+    match event:
+        case events.SourceEvent():
+            source_id = fields["source_id"] or f"source-{crc32(encoded):08x}"
+            return SourcePart(**{**fields, "source_id": source_id})
+        case events.FileEvent():
+            return FilePart(**fields)
+        case events.DataEvent():
+            return DataPart(name=event.data_type, data=fields["data"], id=fields["id"])
+        case events.SuggestionEvent():
+            return DataPart(name="suggestions", data=fields)
+        case events.ProgressEvent():
+            data = {**fields, "toolCallId": call_id}
+            return DataPart(name="progress", data=data, id=call_id or "loop")
 
 
 def failure(message: str) -> ToolResult:

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 import sayso as ai
 from tests.support.chat import by_header
-from tests.threads.desk import DAY, REFUND, ok, refused, states, status, stop, trail
+from tests.support.desk import DAY, REFUND, ok, refused, states, status, stop, trail
 
 FAY, FRED, FINN = "fay:finance", "fred:finance", "finn:finance"
 RITA = "rita:reviewer"
@@ -263,7 +263,7 @@ async def test_a_tool_that_its_owner_has_lost_does_not_run(desk):
 
     app = desk.start(for_vips)
     ids = (await desk.paused(who="ann:vip", app=app)).approval_ids
-    assert (ok(await desk.vote(*ids, "ann:user", app))["outcome"], desk.paid) == ("error", [])
+    assert (refused(await desk.vote(*ids, "ann:user", app)), desk.paid) == ((409, "cannot_run"), [])
 
 
 async def test_a_retried_message_runs_with_the_roles_of_the_retry(desk):

@@ -1,0 +1,74 @@
+"""What an agent is made of: its tools, its instructions and its limits."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from sayso.errors import CannotRunError, ConfigError, SaysoError, UnavailableError
+from sayso.models import ModelSettings
+from sayso.tools import Tool, ToolContext, Toolset, awaited
+
+Tools = Iterable[Tool | Toolset]
+
+
+class Offer(NamedTuple):
+    """What an agent has for one principal, at one moment."""
+
+    tools: dict[str, Tool]
+    instructions: str | None
+    #: Why a toolset's tools are missing, if any are.
+    outage: UnavailableError | None
+
+    def missing(self, name: str) -> SaysoError:
+        """Why an approved call can't be run here."""
+        return self.outage or CannotRunError(f"The tool {name} isn't offered here")
+
+
+class Definition:
+    """`tools` and `instructions` may each be a function of the run's `ctx`, async or not."""
+
+    def __init__(
+        self,
+        tools: Tools | Callable[[ToolContext], Tools | Awaitable[Tools]] = (),
+        instructions: str | Callable[[ToolContext], str | Awaitable[str]] | None = None,
+        *,
+        settings: ModelSettings | None = None,
+        output: type[BaseModel] | None = None,
+        max_steps: int = 50,
+        suggestions: Iterable[str] = (),
+    ) -> None:
+        self.tools = tools if callable(tools) else tuple(tools)
+        self.instructions = instructions
+        self.settings = settings
+        #: The model that the final answer must fit; see `Stream.output`.
+        self.output = output
+        #: The most model steps in one reply, over all of its requests.
+        self.max_steps = max_steps
+        #: What the page suggests in an empty thread.
+        self.suggestions = tuple(suggestions)
+        if not callable(self.tools):
+            _by_name(tool for tool in self.tools if not isinstance(tool, Toolset))
+
+    async def offer(self, ctx: ToolContext) -> Offer:
+        listed = await awaited(self.tools(ctx)) if callable(self.tools) else self.tools
+        tools, outage = list[Tool](), None
+        for item in listed:
+            try:
+                tools += await item.tools(ctx) if isinstance(item, Toolset) else [item]
+            except UnavailableError as error:
+                outage = error
+        given = self.instructions
+        instructions = await awaited(given(ctx)) if callable(given) else given
+        return Offer(_by_name(tools), instructions, outage)
+
+
+def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            name = getattr(tool, "__name__", tool)
+            raise ConfigError(f"{name!r} is not a tool. Decorate it with @ai.tool.")
+        if named.setdefault(tool.name, tool) is not tool:
+            raise ConfigError(f"Two tools are named {tool.name!r}. Rename one.")
+    return named

@@ -1,0 +1,50 @@
+"""The one interface between a run and whoever runs it.
+
+A run takes a history, the answers to its waits, and a host. It gives back an `Outcome`. There are
+two hosts: the stream that `agent.run` returns, and a stored thread's turn.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Literal, NamedTuple
+
+from sayso.agent.budget import Budget
+from sayso.conversation.changes import Change
+from sayso.conversation.draft import Draft
+from sayso.models import Model
+from sayso.tools import ToolContext
+from sayso.tracing import Tracer
+
+#: `waiting` is for an unanswered wait, and `handoff` for want of time. Both can be resumed.
+Status = Literal["done", "waiting", "handoff", "stopped", "error"]
+
+
+class Host(ABC):
+    #: What the ids of waits start with, so that an id alone can find its thread.
+    id_prefix = "hook"
+    #: It runs again after an error, so an approved call that can't run now is kept for then.
+    retries = False
+
+    @abstractmethod
+    async def save(self, changes: list[Change]) -> None:
+        """Keep the changes made since the last save. If this raises, nothing more starts."""
+
+    @abstractmethod
+    def hear(self, draft: Draft) -> None:
+        """The model has written more of this step."""
+
+
+class Setup(NamedTuple):
+    """What a run works with."""
+
+    model: Model
+    ctx: ToolContext
+    budget: Budget
+    tracer: Tracer
+    reply_id: str
+
+
+class Outcome(NamedTuple):
+    status: Status
+    error: Exception | None
+    #: The run's last changes. The host saves them, in a write that it may have to make anyway.
+    unsaved: list[Change]

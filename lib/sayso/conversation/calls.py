@@ -1,0 +1,73 @@
+"""A call together with its step and its waits, and what follows from them."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from sayso.messages import ApprovalWait, Message, ToolCallPart, ToolResult, Wait
+from sayso.messages.parts import unknown_outcome
+
+
+class Call(NamedTuple):
+    step: Message
+    part: ToolCallPart
+    #: Oldest first. Only the last can be pending.
+    waits: tuple[Wait, ...]
+
+    @property
+    def id(self) -> str:
+        return self.part.id
+
+    @property
+    def pending(self) -> Wait | None:
+        return self.waits[-1] if self.waits and self.waits[-1].status == "pending" else None
+
+    @property
+    def gate(self) -> Wait | None:
+        """The wait that holds its validated arguments: its approval, or its wait for a client."""
+        return next((wait for wait in reversed(self.waits) if wait.input is not None), None)
+
+    @property
+    def approval(self) -> ApprovalWait | None:
+        """The latest, since a rule that has grown stricter asks again."""
+        return gate if isinstance(gate := self.gate, ApprovalWait) else None
+
+    @property
+    def input(self) -> dict[str, Any]:
+        """The arguments to show: those that its approver saw or wrote, if it has one."""
+        gate = self.gate
+        if isinstance(gate, ApprovalWait) and gate.edited_input is not None:
+            return gate.edited_input
+        return self.part.args if gate is None or gate.input is None else gate.input
+
+    @property
+    def edited_input(self) -> dict[str, Any] | None:
+        edits = (w.edited_input for w in reversed(self.waits) if isinstance(w, ApprovalWait))
+        return next((edit for edit in edits if edit is not None), None)
+
+    @property
+    def has_begun(self) -> bool:
+        """Its tool's code may have run. It may now be waiting, in the middle of that code."""
+        return self.part.started_at is not None or any(wait.input is None for wait in self.waits)
+
+    @property
+    def result_from_wait(self) -> ToolResult | None:
+        """Such as a denial, or the client's output."""
+        is_resolved = self.waits and self.waits[-1].status == "resolved"
+        return self.waits[-1].call_result() if is_resolved else None
+
+    def result_if_closed(self, cause: str) -> ToolResult:
+        """The truth about a call that goes no further. `cause` is a clause."""
+        if result := self.result_from_wait:
+            return result
+        if self.part.started_at is not None:
+            return unknown_outcome("no result was recorded")
+        if self.waits:
+            return self.waits[-1].result_if_closed(cause)
+        return ToolResult(status="not-run", output=f"This call was not run, because {cause}.")
+
+
+def calls_of(step: Message) -> list[Call]:
+    waits = defaultdict(list)
+    for wait in step.hooks:
+        waits[wait.tool_call_id].append(wait)
+    return [Call(step, part, tuple(waits.get(part.id, ()))) for part in step.calls]

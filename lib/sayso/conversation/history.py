@@ -1,0 +1,122 @@
+"""The messages of a conversation, indexed so that no change or look-up has to search them."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, Self, cast
+
+from sayso.conversation.calls import Call
+from sayso.messages import Message, Part, ToolCallPart, Wait
+
+
+class History:
+    """Change it through `changes.py`, so that the change can be stored too."""
+
+    def __init__(self, messages: Iterable[Message] = ()) -> None:
+        #: Every message in the order that it was added, those that have been cut included.
+        self.all: list[Message] = []
+        #: The positions in `all` that an edit or a regenerate has removed.
+        self.cut: frozenset[int] = frozenset()
+        #: The ids of calls with no result, oldest first. The values mean nothing.
+        self.open_calls: dict[str, None] = {}
+        #: By id, oldest first.
+        self.pending: dict[str, Wait] = {}
+        #: A call's, wait's or replaceable part's position in `all`, and its index in that message.
+        self._places: dict[Hashable, tuple[int, int]] = {}
+        self._steps: dict[str, int] = {}
+        self._replies: dict[str | None, tuple[int, ...]] = {}
+        self._waits_of_calls: dict[str, tuple[str, ...]] = {}
+        for message in messages:
+            self.add(message)
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = {name: index.copy() for name, index in vars(self).items()}
+        return twin
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation as it stands."""
+        return self.up_to(len(self.all))
+
+    def up_to(self, end: int) -> list[Message]:
+        return [message for at, message in enumerate(self.all[:end]) if at not in self.cut]
+
+    def reply(self, reply_id: str | None) -> list[Message]:
+        return [self.all[at] for at in self.positions_of(reply_id)]
+
+    def positions_of(self, reply_id: str | None) -> tuple[int, ...]:
+        return self._replies.get(reply_id, ())
+
+    def position_of(self, id: str) -> int:
+        """That of the step which holds this call or wait."""
+        return self._places[id][0]
+
+    def step_of(self, id: str) -> Message:
+        return self.all[self._places[id][0]]
+
+    def find(self, id: str) -> Part | None:
+        """The call or wait with this id, if there is one."""
+        place = self._places.get(id)
+        return self.all[place[0]].parts[place[1]] if place else None
+
+    def wait(self, id: str) -> Wait:
+        at, index = self._places[id]
+        return cast(Wait, self.all[at].parts[index])
+
+    def call(self, id: str) -> Call:
+        at, index = self._places[id]
+        waits = tuple(map(self.wait, self._waits_of_calls.get(id, ())))
+        return Call(self.all[at], cast(ToolCallPart, self.all[at].parts[index]), waits)
+
+    def add(self, message: Message) -> None:
+        at = len(self.all)
+        self.all.append(message)
+        if message.reply_id:
+            self._replies[message.reply_id] = (*self.positions_of(message.reply_id), at)
+        if message.role == "assistant":
+            self._steps[message.id] = at
+            for index, part in enumerate(message.parts):
+                self._index(part, (at, index))
+
+    def add_part(self, step_id: str, part: Part) -> None:
+        """A data part takes the place of one with its name and id in the same step."""
+        at = self._steps[step_id]
+        self._put(part, self._places.get(_name_of(part, at), (at, len(self.all[at].parts))))
+
+    def update(self, id: str, **fields: Any) -> None:
+        """Change a call or a wait."""
+        at, index = place = self._places[id]
+        self._put(self.all[at].parts[index].model_copy(update=fields), place)
+
+    def _put(self, part: Part, place: tuple[int, int]) -> None:
+        at, index = place
+        old = self.all[at].parts
+        parts = (*old[:index], part, *old[index + 1 :])
+        self.all[at] = self.all[at].model_copy(update={"parts": parts})
+        self._index(part, place)
+
+    def _index(self, part: Part, place: tuple[int, int]) -> None:
+        if (name := _name_of(part, place[0])) is None:
+            return
+        if part.type == "tool-call":
+            _keep_if(part.result is None, self.open_calls, part.id, None)
+        elif part.type == "hook":
+            _keep_if(part.status == "pending", self.pending, part.hook_id, part)
+            if part.tool_call_id and name not in self._places:
+                earlier = self._waits_of_calls.get(part.tool_call_id, ())
+                self._waits_of_calls[part.tool_call_id] = (*earlier, part.hook_id)
+        self._places[name] = place
+
+
+def _name_of(part: Part, at: int) -> Hashable:
+    if part.type == "tool-call":
+        return part.id
+    if part.type == "hook":
+        return part.hook_id
+    return (at, part.name, part.id) if part.type == "data" and part.id is not None else None
+
+
+def _keep_if(condition: bool, index: dict[str, Any], id: str, value: Any) -> None:
+    if condition:
+        index[id] = value
+    else:
+        index.pop(id, None)

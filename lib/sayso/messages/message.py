@@ -1,0 +1,113 @@
+"""A message: a prompt, or one step of a reply."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from sayso.data import Data, well_formed
+from sayso.ids import new_id, now
+from sayso.messages.parts import (
+    DataPart,
+    FilePart,
+    ProviderState,
+    ReasoningPart,
+    SourcePart,
+    TextPart,
+    ToolCallPart,
+)
+from sayso.messages.waits import AnyWait
+
+FORMAT = 2
+
+#: An `interrupted` step broke off and is asked again. A `stopped` one was cut short on purpose.
+FinishReason = Literal["stop", "tool-calls", "length", "content-filter", "interrupted", "stopped"]
+
+Part = Annotated[
+    TextPart | ReasoningPart | FilePart | SourcePart | DataPart | ToolCallPart | AnyWait,
+    Field(discriminator="type"),
+]
+
+
+class Usage(Data):
+    """Tokens. The input includes those read from and written to a cache; the output, reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    # Few models report these two, so a zero is left out of `model_dump` and of what is stored.
+    cache_write_tokens: int = Field(default=0, exclude_if=lambda count: not count)
+    reasoning_tokens: int = Field(default=0, exclude_if=lambda count: not count)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        theirs = vars(other)
+        return Usage(**{name: count + theirs[name] for name, count in vars(self).items()})
+
+
+class Window(Data):
+    """What a step's request left out because the provider refused it."""
+
+    #: The id of the oldest message sent.
+    first: str | None = None
+    #: Ids of messages sent without their files.
+    without_files: tuple[str, ...] = ()
+
+
+class Message(Data):
+    format: int = FORMAT
+    id: str = Field(default_factory=lambda: new_id("msg"))
+    #: A `note` is Sayso's own word to the model. It is sent as user text and is never shown.
+    role: Literal["system", "user", "assistant", "note"]
+    parts: tuple[Part, ...]
+    created_at: float = Field(default_factory=now)
+    reply_id: str | None = None
+    #: The `provider:name` that wrote this step.
+    model: str | None = None
+    state: ProviderState | None = None
+    finish_reason: FinishReason | None = None
+    usage: Usage | None = None
+    duration_ms: int | None = None
+    window: Window | None = None
+
+    @field_validator("format")
+    @classmethod
+    def _is_known(cls, value: int) -> int:
+        if value > FORMAT:
+            raise ValueError(f"this message was saved in format {value}; upgrade Sayso to read it")
+        return value
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if part.type == "text"])
+
+    @property
+    def calls(self) -> list[ToolCallPart]:
+        return [part for part in self.parts if part.type == "tool-call"]
+
+    @property
+    def hooks(self) -> list[AnyWait]:
+        return [part for part in self.parts if part.type == "hook"]
+
+
+def finish_reason(reply: Sequence[Message]) -> FinishReason | None:
+    return next((step.finish_reason for step in reversed(reply) if step.finish_reason), None)
+
+
+def total_usage(messages: Iterable[Message]) -> Usage:
+    return sum((message.usage for message in messages if message.usage), Usage())
+
+
+def _parts(content: Sequence[str | FilePart]) -> tuple[Part, ...]:
+    return tuple(TextPart(text=well_formed(c)) if isinstance(c, str) else c for c in content)
+
+
+def user_message(*content: str | FilePart) -> Message:
+    return Message(role="user", parts=_parts(content))
+
+
+def assistant_message(text: str) -> Message:
+    return Message(role="assistant", parts=_parts([text]))
+
+
+def system_message(text: str) -> Message:
+    return Message(role="system", parts=_parts([text]))

@@ -1,0 +1,92 @@
+"""The parts of a message, other than waits."""
+
+from typing import Any, Literal
+
+from pydantic_core import to_json
+
+from sayso.data import Data
+
+#: A provider's own data, such as a signature. It goes back untouched, to that provider alone.
+ProviderState = dict[str, Any]
+ResultStatus = Literal["ok", "error", "denied", "expired", "superseded", "not-run", "unknown"]
+
+
+class TextPart(Data):
+    type: Literal["text"] = "text"
+    text: str
+    state: ProviderState | None = None
+
+
+class ReasoningPart(Data):
+    type: Literal["reasoning"] = "reasoning"
+    text: str
+    state: ProviderState | None = None
+
+
+class FilePart(Data):
+    type: Literal["file"] = "file"
+    url: str
+    media_type: str
+    filename: str | None = None
+
+
+class SourcePart(Data):
+    type: Literal["source"] = "source"
+    source_id: str
+    title: str
+    index: int | None = None
+    url: str | None = None
+    media_type: str = "file"
+
+
+class DataPart(Data):
+    """Shown to the user and never to the model. It replaces a part of the same name and id."""
+
+    type: Literal["data"] = "data"
+    name: str
+    data: Any = None
+    id: str | None = None
+
+
+class ToolResult(Data):
+    status: ResultStatus
+    #: What the tool returned or, for any other status, a sentence that says what happened.
+    output: Any = None
+    #: The bytes of `output` as JSON, for what a tool returned.
+    size: int | None = None
+    #: The arguments that ran, if the approver changed them.
+    edited_input: dict[str, Any] | None = None
+
+    @property
+    def text(self) -> str:
+        """What the model is told. Never empty, since some providers refuse that."""
+        output = self.output
+        text = output if isinstance(output, str) and output.strip() else to_json(output).decode()
+        if self.edited_input is None:
+            return text
+        edited = to_json(self.edited_input).decode()
+        return f"The approver changed this call's arguments to {edited}. Result: {text}"
+
+
+def unknown_outcome(cause: str) -> ToolResult:
+    return ToolResult(
+        status="unknown",
+        output=f"Outcome unknown: this call started, but {cause}. It may or may not have taken "
+        "effect. Check before trying it again.",
+    )
+
+
+class ToolCallPart(Data):
+    type: Literal["tool-call"] = "tool-call"
+    id: str
+    name: str
+    #: As the model sent them.
+    args: dict[str, Any]
+    #: The provider's id for the call, unless it gave none or had used it before.
+    provider_id: str | None = None
+    state: ProviderState | None = None
+    #: Stored before the tool runs. With no result beside it, the outcome is unknown.
+    started_at: float | None = None
+    #: What `ctx.once` has kept, by name.
+    kept: dict[str, Any] | None = None
+    result: ToolResult | None = None

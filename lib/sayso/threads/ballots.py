@@ -1,0 +1,53 @@
+"""The votes on one wait, and the verdict that they come to."""
+
+from typing import Literal, NamedTuple
+
+from sayso.data import present
+from sayso.messages import Settlement, Wait
+from sayso.principal import Principal
+from sayso.threads.records import Voted
+
+
+class Vote(NamedTuple):
+    cast: Voted
+    at: float
+
+
+class Verdict(NamedTuple):
+    status: Literal["approved", "denied", "expired", "answered"]
+    #: What the wait will hold, once a run has taken it in.
+    settlement: Settlement
+
+
+class Ballot(NamedTuple):
+    #: Those that count: an edit voids the ones before it.
+    votes: tuple[Vote, ...] = ()
+    #: The latest vote that edited the arguments.
+    edit: Voted | None = None
+    #: How many edits have left the approval open.
+    revision: int = 0
+    #: Once there is one, it never changes.
+    verdict: Verdict | None = None
+
+    def with_vote(self, wait: Wait, vote: Vote) -> "Ballot":
+        cast = vote.cast
+        if cast.granted is None:
+            return Ballot((vote,), verdict=Verdict("answered", Settlement("resolved", cast.data)))
+        is_edit = cast.input is not None
+        votes, edit = ((vote,), cast) if is_edit else ((*self.votes, vote), self.edit)
+        if cast.granted and len(votes) < wait.count:
+            return Ballot(votes, edit, self.revision + is_edit)
+        resolution = present(granted=cast.granted, reason=cast.reason, input=edit and edit.input)
+        if cast.granted:
+            approvers = [each.cast.by.model_dump(mode="json", exclude_none=True) for each in votes]
+            resolution.update(approvers=approvers, decided_at=vote.at)
+        status: Literal["approved", "denied"] = "approved" if cast.granted else "denied"
+        return Ballot(
+            votes, edit, self.revision, Verdict(status, Settlement("resolved", resolution))
+        )
+
+    def vote_of(self, person: Principal) -> Vote | None:
+        return next((vote for vote in self.votes if vote.cast.by.identity == person.identity), None)
+
+
+NO_VOTES = Ballot()

@@ -1,0 +1,88 @@
+"""What an app's turns are run with: its agent, its model, and the client's context."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
+from pydantic_core import to_json
+
+from sayso.agent import Agent
+from sayso.data import invalid
+from sayso.errors import BadRequestError, CannotRunError, UnavailableError, UnexpectedError
+from sayso.messages import Wait
+from sayso.models import Model
+from sayso.principal import Principal
+from sayso.threads.records import Caller
+from sayso.threads.state import Thread
+from sayso.tools import Tool, ToolContext
+from sayso.tracing import Tracer
+
+MAX_CONTEXT_BYTES = 64_000
+
+
+class Config(NamedTuple):
+    app: str
+    agent: Agent
+    model: Model
+    context: type[BaseModel] | None
+    lease_seconds: float
+    tracer: Tracer
+
+    @property
+    def context_fields(self) -> set[str]:
+        """The names, in a request's body, that the context is read from."""
+        return set(_names_read_by(self.context)) if self.context else set()
+
+    def caller(self, principal: Principal, fields: dict[str, Any] | None) -> Caller:
+        """Of the client's extra fields, those that the app's model declares are kept, as sent."""
+        model = self.context
+        if model is None:
+            return Caller(principal=principal)
+        names, keeps_all = self.context_fields, model.model_config.get("extra") == "allow"
+        kept = {name: v for name, v in (fields or {}).items() if keeps_all or name in names}
+        if len(to_json(kept)) > MAX_CONTEXT_BYTES:
+            raise BadRequestError(f"The extra fields are at most {MAX_CONTEXT_BYTES:,} bytes.")
+        try:
+            model.model_validate_json(to_json(fields or {}))
+        except ValidationError as error:
+            raise invalid("Invalid fields in the request", error) from None
+        return Caller(principal=principal, context=kept)
+
+    def caller_again(
+        self, thread: Thread, owner: Principal, fields: dict[str, Any] | None
+    ) -> Caller:
+        """What `useChat` sends by itself lacks the fields that came with the message."""
+        recorded = thread.caller.context if thread.caller else None
+        if not fields:
+            return Caller(principal=owner, context=recorded)
+        return self.caller(owner, {**(recorded or {}), **fields})
+
+    def ctx(self, caller: Caller | None, thread_id: str | None) -> ToolContext:
+        """The owner, as recorded, whoever it is that resumes the turn."""
+        assert caller is not None
+        model = self.context
+        try:
+            context = model.model_validate_json(to_json(caller.context or {})) if model else None
+        except ValidationError as error:
+            problem = invalid("The context stored with this thread no longer fits", error)
+            raise CannotRunError(problem.message) from None
+        return ToolContext(principal=caller.principal, thread_id=thread_id, context=context)
+
+    async def tool_for(self, thread: Thread, wait: Wait) -> Tool:
+        """The tool of the call that waits. Raises if this deployment couldn't run it now."""
+        ctx = self.ctx(thread.caller, thread.id)
+        try:
+            offer = await self.agent.offer(ctx)
+        except Exception as error:
+            told = UnexpectedError.logged("The agent's tools could not be listed", error)
+            raise UnavailableError(told.message) from None
+        if wait.label not in offer.tools:
+            raise offer.missing(wait.label)
+        return offer.tools[wait.label]
+
+
+def _names_read_by(model: type[BaseModel]) -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        alias = field.validation_alias
+        for each in (name, *(alias.choices if isinstance(alias, AliasChoices) else [alias])):
+            yield str(each.path[0] if isinstance(each, AliasPath) else each or name)

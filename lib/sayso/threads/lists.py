@@ -1,0 +1,107 @@
+"""The lists that a thread is on.
+
+A thread's entries are a pure function of its state, and change in the same write as its journal,
+so no crash can hide it from a list. docs/format.md has every list.
+"""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from sayso.ids import iso
+from sayso.messages import Wait
+from sayso.principal import EVERY_ROLE, Principal
+from sayso.stores.base import Entry, Slot, Store
+from sayso.threads import format1
+from sayso.threads.keys import Keys, newest_first, oldest_first
+from sayso.threads.state import Thread
+from sayso.threads.views import approval_view
+
+#: An inbox's entry that is larger than this is `null`, and its thread is read instead.
+_INLINE_BYTES = 16_000
+_ENTRIES_A_READ = 200
+
+
+def entries_of(keys: Keys, key: str, thread: Thread) -> dict[Slot, bytes]:
+    if thread.format == 1:
+        return dict.fromkeys(format1.slots_of(keys, key, thread), b"")
+    listed = {}
+    if thread.head.position:
+        listed[Slot(keys.used, oldest_first(thread.used_since, key))] = b"{}"
+    undecided = thread.undecided()
+    if (due := min(_due_times(thread, undecided), default=None)) is not None:
+        listed[Slot(keys.due, oldest_first(due, key))] = b"{}"
+    if thread.id is None:
+        return listed
+    summary = {"id": thread.id, "title": thread.title, "updated_at": iso(thread.prompted_at)}
+    own_slot = Slot(keys.threads_of(thread.owner), newest_first(thread.prompted_at, key))
+    listed[own_slot] = to_json(summary)
+    for inbox, items in inboxes(keys, thread, undecided).items():
+        value = to_json(items)
+        slot = Slot(inbox, newest_first(undecided[0].asked_at, key))
+        listed[slot] = value if len(value) <= _INLINE_BYTES else b"null"
+    return listed
+
+
+def inboxes(keys: Keys, thread: Thread, undecided: list[Wait]) -> dict[str, list[dict[str, Any]]]:
+    """One entry for each audience, however many calls wait, keeps a write within a transaction."""
+    found = defaultdict(list)
+    for wait in (wait for wait in undecided if wait.asks_people):
+        owner = thread.owner
+        barred = [vote.cast.by for vote in thread.ballot(wait).votes]
+        if wait.role:
+            barred.append(owner)
+            names = [keys.inbox_for(owner.tenant, role) for role in (wait.role, EVERY_ROLE)]
+        else:
+            names = [keys.inbox_of(owner), keys.confirmations(owner.tenant)]
+        item = {
+            "view": approval_view(thread, wait),
+            "until": wait.expires_at,
+            "not_for": [[person.source, person.id] for person in barred],
+        }
+        for name in names:
+            found[name].append(item)
+    return found
+
+
+def parse_sort_key(entry: Entry) -> tuple[int, str]:
+    """The number that an entry is sorted by, and its thread's key."""
+    number, _, key = entry.slot.sort_key.partition(":")
+    return int(number), key
+
+
+async def every_entry(store: Store, list_name: str) -> AsyncIterator[Entry]:
+    after = ""
+    while entries := await store.entries(list_name, after, _ENTRIES_A_READ):
+        for entry in entries:
+            yield entry
+        if len(entries) < _ENTRIES_A_READ:
+            return
+        after = entries[-1].slot.sort_key
+
+
+async def search_for(store: Store, keys: Keys, key: str, owner: Principal | None) -> list[Slot]:
+    """A thread's entries, found the slow way, for when its state can't be read."""
+    names, slots = [keys.due, keys.used, format1.due(keys), format1.used(keys)], []
+    if owner:
+        names += [keys.threads_of(owner), keys.inbox_of(owner), keys.confirmations(owner.tenant)]
+        names += [keys.inbox_for(owner.tenant, role) for role in ("reviewer", EVERY_ROLE)]
+    for name in names:
+        async for entry in every_entry(store, name):
+            if parse_sort_key(entry)[1] == key:
+                slots.append(entry.slot)
+                items = from_json(entry.value)
+                if owner and isinstance(items, list):
+                    roles = filter(None, (item["view"]["role"] for item in items))
+                    named = (keys.inbox_for(owner.tenant, role) for role in roles)
+                    slots += [Slot(inbox, entry.slot.sort_key) for inbox in named]
+    return slots
+
+
+def _due_times(thread: Thread, undecided: list[Wait]) -> Iterator[float]:
+    # A running turn is listed from its claim on, since its instance may die at any moment.
+    if thread.tombstone or thread.notices or thread.owes_work:
+        yield thread.prompted_at
+    yield from (wait.expires_at for wait in undecided if wait.expires_at)
