@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 
 from sayso.conversation.draft import Draft
 from sayso.errors import ModelError
+from sayso.messages import Usage
 from sayso.providers.decoding import SseSplitter
 from tests.providers import fuzz
 from tests.providers.wire import WRITERS, Step, cut_at, decode, event, frame, thought_of
-from tests.support.model_server import DONE, chunk
+from tests.support import needs
+from tests.support.model_server import DONE, chunk, sse
 
 AWKWARD = st.text('a \n\r"\\{}é😀\u2028\u2029\x85\x00', max_size=12)
 PLACES = st.lists(st.integers(0, 3000), max_size=8)
@@ -157,4 +159,62 @@ def test_cached_tokens_count_as_input():
     counts = {"inputTokens": 1, "cacheReadInputTokens": 20, "cacheWriteInputTokens": 300}
     end = frame("messageStop", {"stopReason": "end_turn"})
     second = decode("bedrock", [end, frame("metadata", {"usage": counts})])
-    assert {(m.usage.input_tokens, m.usage.cached_tokens) for m in (first, second)} == {(321, 20)}
+    expected = Usage(input_tokens=321, cached_tokens=20, cache_write_tokens=300)
+    assert first.usage == second.usage == expected
+
+
+def test_cache_writes_and_reasoning_are_counted_and_stored_unless_zero():
+    def counts(read, written):
+        details = {f"{read}_details": {"cache_write_tokens": 3}}
+        return {read: 9, written: 5, f"{written}_details": {"reasoning_tokens": 2}, **details}
+
+    chat = [chunk("stop"), sse({"usage": counts("prompt_tokens", "completion_tokens")})]
+    end = event("response.completed", response={"usage": counts("input_tokens", "output_tokens")})
+    total = decode("chat", chat).usage + decode("responses", [end]).usage
+    assert total.model_dump().items() >= {("cache_write_tokens", 6), ("reasoning_tokens", 4)}
+    assert Usage().model_dump() == {"input_tokens": 0, "output_tokens": 0, "cached_tokens": 0}
+
+
+def test_responses_without_output_indexes():
+    step = Step(thought=["Hm"], text=["One", " moment"], calls=[(n, "f", ["{", "}"]) for n in "ab"])
+    stream = re.sub(rb'"output_index": \d, ', b"", b"".join(WRITERS["responses"](step)))
+    message = decode("responses", [stream])
+    assert (thought_of(message), message.text) == ("Hm", "One moment")
+    assert [call.provider_id for call in message.calls] == ["a", "b"]
+
+
+def test_llama_cpps_responses_stream():
+    stream = needs.shared("inputs/models/llamacpp-responses.sse").read_bytes()
+    [call] = decode("responses", [stream]).calls
+    assert (call.name, call.args) == ("refund_order", {"order_id": "1001", "amount": 42.5})
+
+
+def citing(wire, url, title):
+    cited = {"url": url, "title": title}
+    if wire == "chat":
+        return chunk(annotations=[{"type": "url_citation", "url_citation": cited}])
+    if wire == "responses":
+        content = [{"type": "output_text", "annotations": [{"type": "url_citation", **cited}]}]
+        item = {"type": "message", "content": content}
+        return event("response.output_item.done", output_index=9, item=item)
+    if wire == "anthropic":
+        delta = {"type": "citations_delta", "citation": cited}
+        return event("content_block_delta", index=0, delta=delta)
+    citation = {"title": title, "location": {"web": {"url": url}}}
+    return frame("contentBlockDelta", {"delta": {"citation": citation}})
+
+
+@pytest.mark.parametrize("wire", WRITERS)
+def test_citations_become_sources_once_each_and_only_web_pages_are_links(wire):
+    cited = [("https://a.test/", "A"), ("https://a.test/", "Again"), ("javascript:x", "B")]
+    start, *rest = WRITERS[wire](Step(text=["Hi"]))
+    message = decode(wire, [start, *(citing(wire, *each) for each in cited), *rest])
+    sources = [(part.url, part.title) for part in message.parts if part.type == "source"]
+    assert (message.text, sources) == ("Hi", [("https://a.test/", "A"), (None, "B")])
+
+
+def test_a_list_of_citations_keeps_its_numbers():
+    urls = ["https://a.test/", "https://b.test/"]
+    listed = sse({"citations": urls, "search_results": [{"url": urls[1], "title": "B"}]})
+    message = decode("chat", [listed, listed, chunk("stop", content="So [2]")])
+    assert [(part.index, part.title) for part in message.parts[1:]] == [(1, urls[0]), (2, "B")]

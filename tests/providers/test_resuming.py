@@ -7,11 +7,13 @@ import pytest
 from pydantic import BaseModel
 
 from sayso import Agent, resolve_hook
-from sayso.messages import FilePart, Message, user_message
+from sayso.events import SourceEvent
+from sayso.messages import FilePart, user_message
 from sayso.models import ModelSettings
 from sayso.tools import ToolApproval, tool
+from tests.providers.asking import turn
 from tests.providers.wire import MODELS, WRITERS, Step
-from tests.support.model_server import ModelServer, Reply, fails
+from tests.support.model_server import ModelServer, Reply, chunk, fails
 from tests.support.strict_providers import PROVIDERS, StrictProvider
 
 
@@ -29,15 +31,6 @@ def desk(paid, **settings):
 
     thoughtful = ModelSettings(reasoning_effort="low", **settings)
     return Agent([lookup_order, refund_order], "Be kind.", settings=thoughtful)
-
-
-async def turn(agent, model, messages):
-    """One request: only JSON comes in."""
-    loaded = [Message.model_validate_json(message.model_dump_json()) for message in messages]
-    async with agent.run(model, loaded, defer=True) as run:
-        async for _ in run:
-            pass
-    return run
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
@@ -87,6 +80,16 @@ async def test_a_thread_outlives_its_context_and_a_rejected_file(wire):
         first = await turn(Agent(), model, [user_message("Ancient")])
         second = await turn(Agent(), model, [*first.messages, user_message("Look", image)])
     assert second.text == "Fine"
+
+
+async def test_a_citation_reaches_the_stream_and_is_not_sent_back():
+    cited = chunk(annotations=[{"url_citation": {"url": "https://a.test/", "title": "A"}}])
+    with ModelServer(Reply([cited, chunk("stop", content="So")])) as server:
+        async with Agent().run(server.model(), [user_message("Why?")]) as run:
+            urls = [event.url async for event in run if isinstance(event, SourceEvent)]
+        await turn(Agent(), server.model(), [*run.messages, user_message("And?")])
+    assert urls == ["https://a.test/"]
+    assert b"a.test" not in server.requests[-1].body
 
 
 @pytest.mark.parametrize("wire", MODELS)

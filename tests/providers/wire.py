@@ -10,7 +10,7 @@ from sayso.conversation.draft import Draft
 from sayso.providers.anthropic import AnthropicDecoder
 from sayso.providers.bedrock_decoder import BedrockDecoder
 from sayso.providers.chat_decoder import ChatDecoder
-from sayso.providers.responses import ResponsesDecoder
+from sayso.providers.responses_decoder import ResponsesDecoder
 from tests.support.model_server import chunk, ending
 
 

@@ -23,6 +23,7 @@ from sayso.messages import (
     Part,
     ProviderState,
     ReasoningPart,
+    SourcePart,
     TextPart,
     ToolCallPart,
     ToolResult,
@@ -31,6 +32,7 @@ from sayso.messages import (
 
 MAX_CHARACTERS = 8_000_000
 MAX_CALLS = 256
+MAX_SOURCES = 256
 
 
 def cut() -> ModelError:
@@ -122,6 +124,7 @@ class Draft:
         self.usage: Usage | None = None
         #: Set by the decoder when the provider has said that the step is over.
         self.finish_reason: FinishReason | None = None
+        self._sources: dict[str, SourcePart] = {}
         self._open: Block | None = None
         self._characters = self._calls = 0
 
@@ -167,6 +170,15 @@ class Draft:
         if piece:
             self._add(call, piece)
 
+    def source(self, url: str | None, title: str | None, index: int | None = None) -> None:
+        """Note a page or a document that the answer cites. Each is kept once."""
+        # A client makes a link of the address, so any but a web page's is only a name.
+        link = well_formed(url) if url and url.lower().startswith(("http://", "https://")) else None
+        name = well_formed(title or url or "")[:500]
+        if name and (link or name) not in self._sources and len(self._sources) < MAX_SOURCES:
+            part = SourcePart(source_id=new_id("src"), title=name, url=link, index=index)
+            self._sources[link or name] = part
+
     def message(self, model: str) -> Message:
         """The finished step. Raises if it isn't one: a half-received call must never run."""
         if self.finish_reason is None:
@@ -199,7 +211,7 @@ class Draft:
         return Message(
             id=self.id,
             role="assistant",
-            parts=tuple(map(_part, blocks)),
+            parts=(*map(_part, blocks), *self._sources.values()),
             created_at=self._began,
             model=model,
             state=plain(self.state),

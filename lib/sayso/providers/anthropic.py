@@ -53,6 +53,8 @@ class AnthropicDecoder(SseDecoder):
         match block["type"]:
             case "text":
                 self.draft.text(block.get("text", ""))
+                for citation in block.get("citations") or ():
+                    self._cite(citation)
             case "thinking":
                 self.draft.reasoning(block.get("thinking", ""))
             case "tool_use":
@@ -64,12 +66,18 @@ class AnthropicDecoder(SseDecoder):
                 self.draft.text(delta["text"])
             case "thinking_delta":
                 self.draft.reasoning(delta["thinking"])
+            case "citations_delta":
+                self._cite(delta["citation"])
             case "signature_delta":
                 self._hidden[index].append(delta["signature"])
             case "input_json_delta" if index in self._calls:
                 self.draft.arguments(self._calls[index], delta["partial_json"])
             case "input_json_delta":
                 self._hidden[index].append(delta["partial_json"])
+
+    def _cite(self, citation: Json) -> None:
+        url = citation.get("url") or citation.get("source")
+        self.draft.source(url, citation.get("title") or citation.get("document_title"))
 
     def _stop(self, index: int) -> None:
         block, hidden = self._open.pop(index), "".join(self._hidden.pop(index))
@@ -91,13 +99,13 @@ class AnthropicDecoder(SseDecoder):
     def _count(self, usage: Json | None) -> None:
         self._usage |= present(**usage or {})
         count = self._usage.get
-        cached = count("cache_read_input_tokens", 0)
+        read, written = count("cache_read_input_tokens", 0), count("cache_creation_input_tokens", 0)
         self.draft.usage = Usage(
-            input_tokens=count("input_tokens", 0)
-            + count("cache_creation_input_tokens", 0)
-            + cached,
+            input_tokens=count("input_tokens", 0) + read + written,
             output_tokens=count("output_tokens", 0),
-            cached_tokens=cached,
+            cached_tokens=read,
+            cache_write_tokens=written,
+            reasoning_tokens=count("output_tokens_details", {}).get("thinking_tokens") or 0,
         )
 
 

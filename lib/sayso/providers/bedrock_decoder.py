@@ -66,6 +66,9 @@ class BedrockDecoder(Decoder):
         elif use := delta.get("toolUse"):
             if call := self._calls[index]:
                 self.draft.arguments(call, use["input"])
+        elif citation := delta.get("citation"):
+            page = (citation.get("location") or {}).get("web") or {}
+            self.draft.source(page.get("url") or citation.get("source"), citation.get("title"))
         elif thought := delta.get("reasoningContent"):
             self._is_reasoning = True
             self.draft.reasoning(thought.get("text", ""))
@@ -85,9 +88,10 @@ class BedrockDecoder(Decoder):
 
     def _count(self, usage: Json) -> None:
         count = usage.get
-        cached = count("cacheReadInputTokens") or 0
+        read, written = count("cacheReadInputTokens") or 0, count("cacheWriteInputTokens") or 0
         self.draft.usage = Usage(
-            input_tokens=count("inputTokens", 0) + (count("cacheWriteInputTokens") or 0) + cached,
+            input_tokens=count("inputTokens", 0) + read + written,
             output_tokens=count("outputTokens", 0),
-            cached_tokens=cached,
+            cached_tokens=read,
+            cache_write_tokens=written,
         )

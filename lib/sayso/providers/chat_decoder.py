@@ -3,8 +3,7 @@
 import json
 
 from sayso.conversation.draft import Block, Draft
-from sayso.messages import Usage
-from sayso.providers.decoding import SseDecoder
+from sayso.providers.decoding import SseDecoder, openai_usage
 from sayso.providers.failures import Rejection, refusal
 from sayso.providers.history import Json
 
@@ -26,11 +25,9 @@ class ChatDecoder(SseDecoder):
         if event.get("error") or event.get("object") == "error":
             raise Rejection(event)
         if usage := event.get("usage"):
-            self.draft.usage = Usage(
-                input_tokens=usage.get("prompt_tokens") or 0,
-                output_tokens=usage.get("completion_tokens") or 0,
-                cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
-            )
+            self.draft.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
+        if "citations" in event:
+            self._numbered_sources(event)
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
@@ -61,6 +58,16 @@ class ChatDecoder(SseDecoder):
             self._state["extra_content"] = extra
         for piece in delta.get("tool_calls") or ():
             self._call_piece(piece)
+        for annotation in delta.get("annotations") or ():
+            if cited := annotation.get("url_citation"):
+                self.draft.source(cited.get("url"), cited.get("title"))
+
+    def _numbered_sources(self, event: Json) -> None:
+        """Perplexity and xAI list addresses, which the text cites as [1], [2] and so on."""
+        titles = {each.get("url"): each.get("title") for each in event.get("search_results") or ()}
+        for number, url in enumerate(event["citations"] or (), 1):
+            if isinstance(url, str):
+                self.draft.source(url, titles.get(url), number)
 
     def _think(self, field: str, thought: str) -> None:
         self._state["reasoning_field"] = field

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from sayso.conversation.draft import Draft, cut
-from sayso.messages import FinishReason
+from sayso.messages import FinishReason, Usage
 from sayso.providers.failures import Rejection, botched, filtered, malformed
 
 #: What reading JSON of the wrong shape raises. Checking each field first would cost more a token.
@@ -31,6 +31,22 @@ def parse_json(data: bytes) -> Any:
     except ValueError:
         # The fast parser refuses half of a surrogate pair, which the Draft can mend.
         return json.loads(data.decode())
+
+
+def openai_usage(usage: dict[str, Any], read: str, written: str) -> Usage:
+    """OpenAI's two formats count alike, under different names for the input and the output."""
+    of_input = usage.get(f"{read}_details") or {}
+    of_output = usage.get(f"{written}_details") or {}
+    return Usage(
+        input_tokens=usage.get(read) or 0,
+        output_tokens=usage.get(written) or 0,
+        cached_tokens=of_input.get("cached_tokens") or 0,
+        # The second is the Gateway's name for it.
+        cache_write_tokens=of_input.get("cache_write_tokens")
+        or usage.get("cache_creation_input_tokens")
+        or 0,
+        reasoning_tokens=of_output.get("reasoning_tokens") or 0,
+    )
 
 
 class Decoder(ABC):

@@ -45,7 +45,7 @@ _TOO_MUCH = (
 )
 _FILE = (
     r"image|\bpdf|document(?!ation)|\bfiles?\b|file_(data|url)|invalid_file|media.?type|\bmime|\bvision"
-    r"|multimodal|base64|download|content.{0,20}must be a string"
+    r"|multimodal|base64|download|content.{0,20}must be a string|input_file|content\[\].type"
 )
 #: How llama.cpp and Ollama say, with a 500, that a file will never be read.
 _NEVER_READ = (
