@@ -1,32 +1,13 @@
-"""Short ways to fill a journal."""
+"""Short ways to fill a journal, and to hold a request on its way."""
 
 import asyncio
-import random
 import threading
-from base64 import b64encode
 from contextlib import asynccontextmanager
 from itertools import count
 
-from sayso.ids import new_id
-from sayso.stores.base import EMPTY, Entry, Head, Slot
+from sayso.testing.journals import entry, grow, noise
 
-
-async def grow(store, key, *batches, after=EMPTY, put=(), drop=()):
-    """Append each batch, and return the new head."""
-    for batch in batches:
-        token = new_id("w")
-        assert await store.append(key, after, token, batch, put, drop)
-        after = Head(after.position + 1, token)
-    return after
-
-
-def entry(sort_key, value=b"value", list_name="list"):
-    return Entry(Slot(list_name, sort_key), value)
-
-
-def noise(size, seed=0):
-    """Text that hardly deflates."""
-    return b64encode(random.Random(seed).randbytes(size))[:size]
+__all__ = ["entry", "grow", "noise", "pause_at"]
 
 
 @asynccontextmanager

@@ -29,10 +29,12 @@ import os, sys
 from sayso.stores import open_store
 before = set(sys.modules)
 open_store(os.environ["SAYSO_STORE"])
-print(*{"sqlite3", "botocore", "httpx", "redis"} & set(sys.modules) - before)
+clients = {"sqlite3", "botocore", "httpx", "redis", "psycopg", "psycopg_pool"}
+print(*clients & set(sys.modules) - before)
 """
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert set(loaded) <= {{"sqlite": "sqlite3", "kv": "httpx", "redis": "redis"}.get(kind)}
+    clients = {"sqlite": "sqlite3", "kv": "httpx", "redis": "redis", "postgres": "psycopg"}
+    assert set(loaded) <= {clients.get(kind)}
     assert backend.traffic.requests == 0
     assert not os.path.exists(backend.url.removeprefix("sqlite:///"))
 
@@ -48,7 +50,14 @@ def test_sqlite_paths(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("url", "named"),
     [
-        (f"postgres://me:{SECRET}@127.0.0.1/db", "postgres://"),
+        (f"mysql://me:{SECRET}@127.0.0.1/db", "mysql://"),
+        ("postgres://", "HOST"),
+        (f"postgres://me:{SECRET}", "HOST"),
+        (f"postgres://me:x@{SECRET}@127.0.0.1/db", "Percent-encode"),
+        (f"postgres://me:123/{SECRET}@127.0.0.1/db", "Percent-encode"),
+        (f"postgres://me:{SECRET}%zz@127.0.0.1/db", "Percent-encode"),
+        (f"postgres://me:{SECRET}%ff@127.0.0.1/db", "Percent-encode"),
+        (f"postgres://me:{SECRET}@127.0.0.1/db?colour=red", "libpq's options"),
         (SECRET, "names no store"),
         (f"me:{SECRET}@127.0.0.1", "names no store"),
         (f"kv://{SECRET}", "or kv"),
@@ -78,10 +87,11 @@ def test_a_bad_value_is_named_without_its_password(url, named):
 def test_an_empty_value_and_an_absent_extra_are_missing_settings(monkeypatch):
     with pytest.raises(MissingSettingError, match="Set SAYSO_STORE"):
         open_store(" ")
-    monkeypatch.setitem(sys.modules, "redis", None)
-    monkeypatch.delitem(sys.modules, "sayso.stores.redis", raising=False)
-    with pytest.raises(MissingSettingError, match="`redis` extra"):
-        open_store("redis://127.0.0.1")
+    for extra, client in [("redis", "redis"), ("postgres", "psycopg")]:
+        monkeypatch.setitem(sys.modules, client, None)
+        monkeypatch.delitem(sys.modules, f"sayso.stores.{extra}", raising=False)
+        with pytest.raises(MissingSettingError, match=f"`{extra}` extra"):
+            open_store(f"{extra}://127.0.0.1")
 
 
 @pytest.mark.parametrize("kind", ["kv"])

@@ -133,8 +133,13 @@ async def replay(appends, store):
 
 def bytes_written(backend):
     """The keys and values that the store was asked to write, without the protocol's own words."""
-    measures = {"dynamodb": _item_bytes, "kv": _json_bytes, "redis": _resp_bytes, "sqlite": len}
-    measure = measures[backend.kind]
+    measure = {
+        "dynamodb": _item_bytes,
+        "kv": _json_bytes,
+        "postgres": _bound_bytes,
+        "redis": _resp_bytes,
+        "sqlite": len,
+    }[backend.kind]
     return sum(measure(request.body) for request in backend.traffic.log if request.writes)
 
 
@@ -155,6 +160,12 @@ def _json_bytes(body):
 
 def _resp_bytes(body):
     return sum(map(len, body.split(b"\r\n")[8::2]))
+
+
+def _bound_bytes(body):
+    """The length of the second message, which has the values. The first has the statement."""
+    at = 1 + int.from_bytes(body[1:5])
+    return int.from_bytes(body[at + 1 : at + 5])
 
 
 class Cost(NamedTuple):

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import to_json
 
@@ -15,6 +15,21 @@ from sayso.messages import Usage
 from sayso.models import Model, ModelRequest
 from sayso.principal import Principal
 from sayso.tools import ToolContext, awaited
+
+if TYPE_CHECKING:
+    from sayso.testing.store_contract import StoreContract as StoreContract
+else:
+
+    def __getattr__(name: str) -> object:
+        """`StoreContract` needs pytest, which nothing else here does."""
+        if name != "StoreContract":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import pytest
+
+        pytest.register_assert_rewrite("sayso.testing.store_contract")
+        from sayso.testing.store_contract import StoreContract
+
+        return StoreContract
 
 
 class ScriptedCall(NamedTuple):
