@@ -250,7 +250,8 @@ async def test_a_turn_outlasts_a_restart_of_the_server(own_server, stack, is_poo
         await asyncio.gather(*restarts)
         await first.decide(ADA, approval["id"], granted=True)
     await asyncio.gather(*restarts)
-    decided = await second.decide(ADA, approval["id"], granted=True)
-    assert (decided.output, paid) == ("Paid", [40])
+    await second.send(ADA, "thread", "Thanks")
+    told = [made.result for message in second.model.requests[0].messages for made in message.calls]
+    assert ([result.status for result in told], paid) == (["ok"], [40])
     await first.store.aclose()
     await second.store.aclose()
