@@ -26,6 +26,8 @@ class Service(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.status, self.answer = 200, answer
+        #: Answers by path. With any, other paths are a 404.
+        self.pages = {}
         self.gate = threading.Event()
         self.gate.set()
 
@@ -50,7 +52,11 @@ class _Handler(BaseHTTPRequestHandler):
         service.gate.wait()
         if service.status is None:
             return
-        answer = b"" if service.answer is None else json.dumps(service.answer).encode()
+        if service.pages and self.path not in service.pages:
+            self.send_error(404)
+            return
+        data = service.pages.get(self.path, service.answer)
+        answer = b"" if data is None else json.dumps(data).encode()
         self.send_response(service.status)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(answer)))

@@ -4,6 +4,7 @@ import time
 
 import jwt
 import pytest
+from starlette.requests import Request
 
 import sayso as ai
 from sayso.errors import ConfigError
@@ -107,6 +108,60 @@ async def test_a_published_symmetric_key_signs_nobody_in(start, issuer):
     assert await status(start(), token) == 401
 
 
+@pytest.mark.parametrize(
+    ("about", "logged"),
+    [
+        ({}, ""),
+        ({"issuer": "https://other.test"}, "other.test"),
+        ({"jwks_uri": "file:///k"}, "jwks"),
+    ],
+)
+async def test_keys_are_found_by_discovery(start, issuer, about, logged, caplog):
+    about = {"issuer": f"{issuer.url}/", "jwks_uri": f"{issuer.url}/certs", **about}
+    issuer.pages = {"/.well-known/openid-configuration": about, "/certs": issuer.answer}
+    response = await client(start(), issuer.token()).get("/api/chat")
+    assert response.status_code == (503 if logged else 200)
+    assert ("SAYSO_JWT_JWKS_URL" in response.text, logged in caplog.text) == (bool(logged), True)
+
+
+async def test_a_provider_with_only_a_shared_secret_is_named_in_the_log(start, issuer, caplog):
+    issuer.publish()
+    assert await status(start(), jwt.encode(issuer.claims(), KEY, "HS256")) == 503
+    assert "not with a shared secret" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("claim", "setting"), [("iss", "ISSUER"), ("aud", "AUDIENCE"), ("azp", "AUTHORIZED_PARTY")]
+)
+async def test_a_refusal_names_the_setting(start, issuer, claim, setting):
+    token = issuer.token(**{"azp": "spa", claim: "other"})
+    response = await client(start(AUTHORIZED_PARTY="spa"), token).get("/api/chat")
+    assert f"SAYSO_JWT_{setting}" in response.text
+
+
+@pytest.mark.parametrize(
+    ("claims", "roles"),
+    [
+        ({"is_anonymous": True}, ("guest",)),
+        ({"firebase": {"sign_in_provider": "anonymous"}}, ("guest",)),
+        ({"is_anonymous": False}, ("user", "staff")),
+    ],
+)
+async def test_an_anonymous_person_is_only_a_guest(start, issuer, claims, roles):
+    start(ROLES_CLAIM="role", ROLES="authenticated=staff")
+    header = f"Bearer {issuer.token(role='authenticated', **claims)}".encode()
+    request = Request({"type": "http", "headers": [(b"authorization", header)]})
+    assert (await sign_in.JwtSignIn()(request)).roles == roles
+
+
+async def test_a_cognito_pool_that_changes_its_issuer_keeps_its_people(start, issuer):
+    pool = "cognito-idp.eu-west-1.amazonaws.com/eu-west-1_a1"
+    settings = {"ISSUER": f"https://{pool}", "JWKS_URL": issuer.url}
+    old, new = (issuer.token(iss=f"https://{form}{pool}") for form in ("", "issuer-"))
+    assert await who(start, old, **settings) == await who(start, new, **settings)
+    assert await status(start(**settings), issuer.token(iss=f"https://issuer-{pool}2")) == 401
+
+
 async def test_rotation(start, issuer, later):
     app, old, new = start(), issuer.token(), issuer.token("second")
     assert await status(app, old) == 200
@@ -127,7 +182,7 @@ async def test_unknown_key_ids_cause_one_fetch(start, issuer, answer, expected, 
     statuses = await asyncio.gather(*(status(app, token) for token in tokens[:50]))
     statuses += [await status(app, token) for token in tokens[50:]]
     assert set(statuses) == {expected}
-    assert len(issuer.requests) == 1
+    assert [request.path for request in issuer.requests].count("/.well-known/jwks.json") == 1
 
 
 @pytest.mark.parametrize("outage", [{"status": 502}, {"status": None}, {"answer": "a page"}])
@@ -229,6 +284,8 @@ PROVIDERS = {
         },
         "org_1",
     ),
+    "windows.net": ({"aud": "api://API_ID", "appid": "CLIENT_ID", "roles": ["Finance"]}, None),
+    "supabase": ({"aud": "authenticated", "app_metadata": {"roles": ["finance"]}}, None),
     "clerk": (
         {"aud": None, "azp": "https://app.example.com", "o": {"id": "org_1", "rol": "billing"}},
         "org_1",

@@ -5,6 +5,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -41,6 +42,8 @@ LEEWAY_SECONDS = 5
 
 #: Roles within an organisation, which anyone who creates one can give themselves.
 _ORGANISATION_ROLES = ("o.rol", "org_role")
+#: Where a token names its client: the standard claim, Cognito's, and that of Entra's version 1.
+_PARTY_CLAIMS = ("azp", "client_id", "appid")
 
 
 class JwtSignIn:
@@ -67,39 +70,43 @@ class JwtSignIn:
                 "Set SAYSO_JWT_TENANT_CLAIM, or a role in one organisation would hold in all."
             )
         self._issuer = issuer.rstrip("/")
-        self._keys = PublishedKeys(_keys_url(self._issuer))
+        self.keys = PublishedKeys(self._issuer, text("SAYSO_JWT_JWKS_URL"))
 
     async def __call__(self, request: Request) -> Principal | None:
         token = bearer(request)
         if token.count(".") != 2:
             return None
         try:
-            key = await self._keys.find(jwt.get_unverified_header(token).get("kid"))
+            key = await self.keys.find(jwt.get_unverified_header(token).get("kid"))
             claims = jwt.decode(
                 token,
                 key.key,
                 # The published key says how it signs. The token has no say in that.
                 algorithms=[key.algorithm_name],
-                issuer=[self._issuer, f"{self._issuer}/"],
+                issuer=_spellings(self._issuer),
                 audience=self._audiences or None,
                 leeway=LEEWAY_SECONDS,
                 options={"require": ["exp", "sub"]},
             )
+        except jwt.InvalidIssuerError:
+            raise _refused("Its `iss` is not SAYSO_JWT_ISSUER") from None
+        except jwt.InvalidAudienceError:
+            raise _refused("Its `aud` is not in SAYSO_JWT_AUDIENCE") from None
         except jwt.PyJWTError as error:
             raise _refused(well_formed(str(error)[:200])) from None
         return self._principal(claims)
 
     def _principal(self, claims: Mapping[str, Any]) -> Principal:
-        party = claims.get("azp", claims.get("client_id"))
+        party = next((claims[name] for name in _PARTY_CLAIMS if name in claims), None)
         if self._parties and str(party).rstrip("/") not in self._parties:
-            raise _refused("It was issued to another party")
+            raise _refused("Its client is not in SAYSO_JWT_AUTHORIZED_PARTY")
         if not claims["sub"]:
             raise _refused("It names nobody")
         if claims.get("sts") == "pending":
             # Clerk issues these while a step such as setting up a second factor is still to do.
             raise _refused("Its sign-in is not finished")
         mapped = [ours for name in self._names(claims) for ours in self._roles[name]]
-        roles = list(dict.fromkeys(["user", *mapped]))
+        roles = ["guest"] if _is_anonymous(claims) else list(dict.fromkeys(["user", *mapped]))
         return Principal(claims["sub"], roles, self._tenant(claims), source=f"jwt:{self._issuer}")
 
     def _tenant(self, claims: Mapping[str, Any]) -> str | None:
@@ -121,11 +128,10 @@ class JwtSignIn:
 class PublishedKeys:
     """A JWKS, fetched when it is old or lacks a key, by one request at a time."""
 
-    def __init__(self, url: str) -> None:
-        # Some providers' firewalls turn away urllib's own user agent.
-        self._client = jwt.PyJWKClient(
-            url, cache_jwk_set=False, headers={"user-agent": "sayso"}, timeout=FETCH_SECONDS
-        )
+    def __init__(self, issuer: str, url: str | None) -> None:
+        _check_https("SAYSO_JWT_JWKS_URL" if url else "SAYSO_JWT_ISSUER", url or issuer)
+        self._issuer = issuer
+        self._url = url
         self._keys: dict[str | None, jwt.PyJWK] = {}
         #: By the wall clock, which runs while a function is frozen.
         self._fetched_at = self._tried_at = -math.inf
@@ -143,40 +149,90 @@ class PublishedKeys:
         if self._fetched_at < self._tried_at:
             # The token may be good, and a 401 would sign its holder out.
             raise UnavailableError(
-                "The sign-in provider's keys could not be fetched. Try again.",
+                "The sign-in provider's keys could not be fetched. Try again. If this lasts, check "
+                "SAYSO_JWT_ISSUER, or set SAYSO_JWT_JWKS_URL.",
                 code="sign_in_unavailable",
             )
-        raise _refused("The provider does not publish its key")
+        raise _refused("Its key is not among the public keys of SAYSO_JWT_ISSUER")
+
+    async def download(self) -> dict[str | None, jwt.PyJWK]:
+        """The keys by id, or an UnavailableError whose reason is for the deployer."""
+        try:
+            async with asyncio.timeout(FETCH_SECONDS):
+                listed = await call_off_loop(self._request_keys)
+            published = jwt.PyJWKSet(listed).keys if listed else []
+        except Exception as error:
+            setting = "SAYSO_JWT_JWKS_URL" if self._url else "SAYSO_JWT_ISSUER"
+            raise UnavailableError(f"No keys were found by {setting}: {error!r}") from None
+        # With a symmetric key that is published, anyone could sign.
+        keys = {
+            key.key_id: key
+            for key in published
+            if key.key_type != "oct" and key.public_key_use in (None, "sig")
+        }
+        if not keys:
+            raise UnavailableError(
+                "The sign-in provider publishes no public key. Have it sign tokens with one, such "
+                "as RS256 or ES256, and not with a shared secret."
+            )
+        return keys
+
+    def _request_keys(self) -> Any:
+        if self._url:
+            return _get(self._url)["keys"]
+        # Most providers keep them here, which saves a cold instance the request for discovery.
+        with suppress(jwt.PyJWTError, ValueError, KeyError, TypeError):
+            return _get(f"{self._issuer}/.well-known/jwks.json")["keys"]
+        about = _get(f"{self._issuer}/.well-known/openid-configuration")
+        if about["issuer"] not in _spellings(self._issuer):
+            raise ConfigError(f"The provider calls itself {about['issuer']}")
+        _check_https("The provider's jwks_uri", about["jwks_uri"])
+        return _get(about["jwks_uri"])["keys"]
 
     def _known(self, id: str | None, seconds: float) -> jwt.PyJWK | None:
         return self._keys.get(id) if time.time() - self._fetched_at < seconds else None
 
     async def _fetch(self) -> None:
         try:
-            async with asyncio.timeout(FETCH_SECONDS):
-                published = await call_off_loop(self._client.get_jwk_set)
-        except Exception as error:
-            logger.error("The keys at %s could not be fetched: %r", self._client.uri, error)
+            self._keys = await self.download()
+        except UnavailableError as error:
+            logger.error("%s", error.message)
             return
         finally:
             self._tried_at = time.time()
         self._fetched_at = self._tried_at
-        # With a symmetric key that is published, anyone could sign.
-        self._keys = {
-            key.key_id: key
-            for key in published.keys
-            if key.key_type != "oct" and key.public_key_use in (None, "sig")
-        }
 
 
-def _keys_url(issuer: str) -> str:
-    given = text("SAYSO_JWT_JWKS_URL")
-    name = "SAYSO_JWT_JWKS_URL" if given else "SAYSO_JWT_ISSUER"
-    url = given or f"{issuer}/.well-known/jwks.json"
+def _get(url: str) -> Any:
+    # Some providers' firewalls turn away urllib's own user agent.
+    headers = {"user-agent": "sayso"}
+    client = jwt.PyJWKClient(url, cache_jwk_set=False, headers=headers, timeout=FETCH_SECONDS)
+    return client.fetch_data()
+
+
+def _check_https(name: str, url: str) -> None:
     parts = urlsplit(address(name, url.partition("?")[0]))
     if parts.scheme != "https" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
         raise ConfigError(f"{name} must be https, since whoever can change the keys can sign in.")
-    return url
+
+
+def _spellings(issuer: str) -> list[str]:
+    """Every `iss` that means this issuer."""
+    names = [issuer]
+    if pool := re.fullmatch(
+        r"https://(?:issuer-)?(cognito-idp\.[\w-]+\.amazonaws\.com/.+)", issuer
+    ):
+        # A Cognito pool can be switched from the first form to the second.
+        names = [f"https://{pool[1]}", f"https://issuer-{pool[1]}"]
+    elif issuer == "https://accounts.google.com":
+        names.append("accounts.google.com")
+    return [*names, *(f"{name}/" for name in names)]
+
+
+def _is_anonymous(claims: Mapping[str, Any]) -> bool:
+    """Supabase and Firebase can give a token to anyone who asks for one."""
+    provider = _claim(claims, "firebase.sign_in_provider")
+    return bool(claims.get("is_anonymous")) or provider == "anonymous"
 
 
 def _role_mapping() -> dict[str, list[str]]:
