@@ -6,23 +6,23 @@ import signal
 import socket
 import sys
 import threading
-import time
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
+from importlib.util import cache_from_source
+from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 import uvicorn
+import watchfiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sayso.cli.changes import Changes
 from sayso.cli.local_only import LocalOnly
 from sayso.cli.project import load_app, read_dotenv, uses_example
 from sayso.errors import ConfigError, SaysoError
 from sayso.settings import Settings, enter_development
 from sayso.web.bodies import refusal
 
-#: The exit code with which a server asks for a successor.
-CHANGED = 75
+WATCHED = watchfiles.PythonFilter(extra_extensions=[".env"])
 
 
 def dev(name: str | None, port: int) -> None:
@@ -34,46 +34,53 @@ def dev(name: str | None, port: int) -> None:
     # Accepted sockets inherit this. Without it, each small chunk of a stream can wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    code, first = CHANGED, True
-    while code == CHANGED:
-        server = multiprocessing.get_context("spawn").Process(
-            target=_serve, args=(name, listener, first)
-        )
-        server.start()
-        try:
-            server.join()
-        finally:
-            server.terminate()
-            server.join()
-        code, first = server.exitcode or 0, False
-    sys.exit(code)
+    server = _start(name, listener, first=True)
+    try:
+        for changes in watchfiles.watch(
+            ".",
+            watch_filter=WATCHED,
+            ignore_permission_denied=True,
+            rust_timeout=250,
+            yield_on_timeout=True,
+        ):
+            if server.exitcode is not None:
+                sys.exit(server.exitcode)
+            for _, path in changes:
+                print(f"{os.path.relpath(path)} changed. Reloading.", flush=True)
+                # Python would trust its bytecode after an edit of the same size in the same second.
+                Path(cache_from_source(path)).unlink(missing_ok=True)
+            if changes:
+                _stop(server)
+                server = _start(name, listener, first=False)
+    finally:
+        _stop(server)
+
+
+def _start(name: str | None, listener: socket.socket, first: bool) -> BaseProcess:
+    spawn = multiprocessing.get_context("spawn")
+    server = spawn.Process(target=_serve, args=(name, listener, first))
+    server.start()
+    return server
+
+
+def _stop(server: BaseProcess) -> None:
+    server.terminate()
+    server.join()
 
 
 def _serve(name: str | None, listener: socket.socket, first: bool) -> None:
-    _in_background(_die_with_parent)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt):
-        changes = Changes()
-        app = _load(name, changes, first)
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
-        server = uvicorn.Server(config)
-        changed = threading.Event()
-
-        def stop_on_change() -> None:
-            while not (path := changes.poll()):
-                time.sleep(0.25)
-            print(f"{path} changed. Reloading.", flush=True)
-            changed.set()
-            server.should_exit = True
-
-        _in_background(stop_on_change)
+        config = uvicorn.Config(
+            _load(name, first), log_level="warning", timeout_graceful_shutdown=5
+        )
         if first:
             what = "the example" if uses_example(name) else name or "api.index:app"
             print(f"Serving {what} at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-        server.run([listener])
-        sys.exit(CHANGED if changed.is_set() else 1)
+        uvicorn.Server(config).run([listener])
 
 
-def _load(name: str | None, changes: Changes, first: bool) -> ASGIApp:
+def _load(name: str | None, first: bool) -> ASGIApp:
     """The app. If an edit has broken it, one that says so until the next edit."""
     try:
         read_dotenv()
@@ -84,7 +91,6 @@ def _load(name: str | None, changes: Changes, first: bool) -> ASGIApp:
         print(told.rstrip(), file=sys.stderr, flush=True)
         if first:
             sys.exit(1)
-        changes.add_sources_of(error)
         return _broken
 
 
@@ -99,7 +105,3 @@ def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _in_background(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, daemon=True).start()
