@@ -9,8 +9,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-from sayso.cli.package import find_python
-from sayso.errors import ConfigError
+from sayso.cli.package import python_path
 from tests.support import needs
 
 TOOLS = needs.ROOT / ".ci/tools"
@@ -60,10 +59,11 @@ def uv():
 
 @cache
 def runtime_python():
-    try:
-        return find_python("3.12")
-    except ConfigError as error:
-        needs.missing(error.message)
+    command = [uv(), "python", "find", "--system", "3.12"]
+    found = run(*command, cwd=needs.ROOT, env={"PATH": python_path()}, check=False)
+    if found.returncode:
+        needs.missing("install Python 3.12")
+    return found.stdout.splitlines()[-1]
 
 
 def bare_python(folder):

@@ -14,6 +14,7 @@ from sayso.cli.target import Target
 from sayso.errors import ConfigError
 
 ZIP = "build/lambda.zip"
+PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
 MAX_UNZIPPED = 250 * 2**20
 
 # Lambda runs a wrapper with the command that would start the managed runtime: Python, then a file.
@@ -44,11 +45,11 @@ def package(project: Path) -> None:
         note.unlink()
     (project / ZIP).unlink(missing_ok=True)
     with TemporaryDirectory() as temporary:
-        python = find_python(target.python)
-        bundle = _install(project, target, python, Path(temporary, "environment"))
+        environment = Path(temporary, "environment")
+        bundle = _install(project, target, environment)
         _add_sources(project, bundle)
         _check_machine(bundle, target)
-        _compile(bundle, python)
+        _compile(bundle, environment / PYTHON)
         size = _zip(bundle, project / ZIP)
     note = project / f"build/lambda-{target.runtime}-{target.architecture}.json"
     note.write_text(json.dumps({"zip": ZIP}))
@@ -59,16 +60,10 @@ def package(project: Path) -> None:
     )
 
 
-def find_python(version: str) -> str:
-    """An interpreter of the runtime's version, since bytecode differs between versions."""
-    # uv searches PATH and can download one, but can't see those that pyenv has not made active.
-    if pyenv := shutil.which("pyenv"):
-        found = subprocess.run([pyenv, "prefix", version], capture_output=True, text=True)
-        if found.returncode == 0:
-            return str(Path(found.stdout.strip(), "bin/python"))
-    ask = ["python", "-c", "import sys; print(sys._base_executable)"]
-    advice = f"Python {version} is needed. `uv python install {version}` installs it."
-    return _run([_uv(), "run", "--no-project", "--python", version, *ask], advice).strip()
+def python_path() -> str:
+    """Where uv looks for the runtime's Python: PATH, and the versions that pyenv keeps off it."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")).glob("versions/*/bin")
+    return os.pathsep.join([*map(str, pyenv), *os.get_exec_path()])
 
 
 def _uv() -> str:
@@ -78,12 +73,14 @@ def _uv() -> str:
     raise ConfigError("Packaging needs uv. `pip install uv` installs it.")
 
 
-def _install(project: Path, target: Target, python: str, environment: Path) -> Path:
+def _install(project: Path, target: Target, environment: Path) -> Path:
     """Install as Vercel's builder does, so that both platforms get what uv.lock says."""
     command = [_uv(), "sync", "--quiet", "--no-dev", "--no-editable", "--link-mode", "copy"]
-    command += ["--project", str(project), "--python", python, "--python-platform", target.platform]
-    advice = f"uv couldn't install the dependencies for {target.platform}."
-    _run(command, advice, UV_PROJECT_ENVIRONMENT=str(environment), VIRTUAL_ENV=str(environment))
+    command += ["--python", target.python, "--python-platform", target.platform]
+    places = dict.fromkeys(("UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV"), str(environment))
+    variables = os.environ | places | {"PATH": python_path()}
+    if subprocess.run(command, cwd=project, env=variables).returncode:
+        raise ConfigError(f"uv couldn't install for Python {target.python} on {target.platform}.")
     bundle = next(environment.glob("[Ll]ib/**/site-packages"))
     if not (bundle / "sayso/__init__.py").exists():
         raise ConfigError("pyproject.toml doesn't install Sayso. Add `sayso @ git+URL` to it.")
@@ -111,7 +108,7 @@ def _check_machine(bundle: Path, target: Target) -> None:
             )
 
 
-def _compile(bundle: Path, python: str) -> None:
+def _compile(bundle: Path, python: Path) -> None:
     """Lambda's disk is read-only, so without this every cold start would compile every import."""
     command = [python, "-I", "-m", "compileall", "-qq", "-j0", "-s", str(bundle), "-p", "/var/task"]
     # A zip keeps no exact times to check bytecode against. Some packages carry files that are
@@ -138,11 +135,3 @@ def _zip(bundle: Path, destination: Path) -> int:
 
 def _files(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, folder.rglob("*")))
-
-
-def _run(command: list[str], advice: str, **environment: str) -> str:
-    """The tool's output. Its own account of a failure goes to the terminal, before the advice."""
-    done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
-    if done.returncode:
-        raise ConfigError(advice)
-    return done.stdout
