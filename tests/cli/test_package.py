@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.cli.sources import sources
+from sayso.cli.own_files import own_files
 from sayso.cli.target import Target
 from sayso.errors import ConfigError
 from tests.platforms import building
@@ -19,34 +19,20 @@ def elf(machine):
     return b"\x7fELF".ljust(18, b"\0") + machine.to_bytes(2, "little")
 
 
-def test_api_goes_in_with_what_it_imports_and_nothing_else(tmp_path):
-    shipped = {
-        "api/index.py": "import json, httpx, shop.orders\ndef later():\n  from rules import x",
-        "api/prompts/desk.md": "",
-        "shop/orders.py": "import api.index, money, tests",
-        "shop/prices.csv": "",
-        "rules.py": "",
-        "money.py": "",
-    }
-    private = ["api/.env", "api/prod.env", "api/a.DB", "api/a.sqlite3-wal", "api/test_index.py"]
-    others = ["api/tests/a.py", "tests/a.py", "credentials.json", "json/keys.json", "httpx.py"]
-    write(tmp_path, shipped | dict.fromkeys([*private, *others, ".env", "unused.py"], ""))
+def test_code_and_its_data_go_in_and_secrets_stay_out(tmp_path):
+    shipped = "api/index.py api/prompts/a.md api/ca.pem api/built.js shop/a.py shop/a.csv rules.py"
+    left_out = """
+    .env .env.local api/.env api/prod.env api/a.DB api/a.sqlite3-wal api/test_index.py
+    api/tests/a.py tests/a.py credentials.json dump.sql
+    exports/people.csv httpx.py secrets/rotate.py shop/Prod.PEM
+    shop/service-account.json shop/local.ini local_settings.py scripts/seed.py lib/sayso/app.py
+    env/pyvenv.cfg env/lib/a.py build/a.py
+    """
+    write(tmp_path, dict.fromkeys([*shipped.split(), *left_out.split()], ""))
+    write(tmp_path, {".gitignore": "local*\r\nbuilt.js\r\n", ".vercelignore": "/scripts"})
     (tmp_path / "api/settings").symlink_to(tmp_path / ".env")
-    found = sources(tmp_path, installed={"httpx"})
-    assert sorted(file.relative_to(tmp_path).as_posix() for file in found) == sorted(shipped)
-
-
-def test_a_folder_named_like_a_standard_module_stays_at_home(tmp_path):
-    kept = {"secrets/rotate.py": "", "secrets/prod.pem": ""}
-    write(tmp_path, {"api/index.py": "import secrets, code", "code/__init__.py": "", **kept})
-    found = sources(tmp_path, ())
-    assert sorted(found) == [tmp_path / "api/index.py", tmp_path / "code/__init__.py"]
-
-
-def test_code_that_cant_compile_is_refused(tmp_path):
-    write(tmp_path, {"api/index.py": "\ndef"})
-    with pytest.raises(ConfigError, match=r"api/index\.py, line 2"):
-        sources(tmp_path, ())
+    found = own_files(tmp_path, installed={"httpx"})
+    assert {file.relative_to(tmp_path).as_posix() for file in found} == set(shipped.split())
 
 
 def test_the_target_comes_from_serverless_yml(tmp_path):
@@ -88,13 +74,20 @@ def test_compiled_code_must_be_for_the_target(tmp_path, name, content, fits):
     assert Target().can_load(tmp_path / name) == fits
 
 
-def test_a_refused_build_leaves_no_earlier_zip(sayso, tmp_path):
+@pytest.mark.parametrize(
+    ("files", "told"),
+    [
+        ({"api/fast.so": elf(183)}, "api/fast.so wasn't built for python3.12 on x86_64"),
+        ({"shop/orders.py": "def"}, "doesn't compile"),
+    ],
+)
+def test_a_refused_build_leaves_no_earlier_zip(sayso, tmp_path, files, told):
     needs.program("uv")
     building.runtime_python()
     assert sayso("init", ".")[0]
     earlier = ["build/lambda.zip", "build/lambda-python3.12-x86_64.json"]
-    write(tmp_path, {"api/fast.so": elf(183), **dict.fromkeys(earlier, "")})
+    write(tmp_path, files | dict.fromkeys(earlier, ""))
     passed, said = sayso("package")
     assert not passed
-    assert "api/fast.so wasn't built for python3.12 on x86_64" in said
+    assert told in said
     assert list((tmp_path / "build").iterdir()) == []

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sayso.cli.sources import sources
+from sayso.cli.own_files import own_files
 from sayso.cli.target import Target
 from sayso.errors import ConfigError
 
@@ -47,7 +47,7 @@ def package(project: Path) -> None:
     with TemporaryDirectory() as temporary:
         environment = Path(temporary, "environment")
         bundle = _install(project, target, environment)
-        _add_sources(project, bundle)
+        _add_own_files(project, bundle, environment / PYTHON)
         _check_machine(bundle, target)
         _compile(bundle, environment / PYTHON)
         size = _zip(bundle, project / ZIP)
@@ -90,12 +90,15 @@ def _install(project: Path, target: Target, environment: Path) -> Path:
     return bundle
 
 
-def _add_sources(project: Path, bundle: Path) -> None:
+def _add_own_files(project: Path, bundle: Path, python: Path) -> None:
     installed = {path.name.removesuffix(".py") for path in bundle.iterdir()}
-    for file in sources(project, installed):
+    for file in own_files(project, installed):
         copy = bundle / file.relative_to(project)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, copy)
+    own = [path.name for path in bundle.iterdir() if path.name.removesuffix(".py") not in installed]
+    if subprocess.run([python, "-I", "-m", "compileall", "-q", *own], cwd=bundle).returncode:
+        raise ConfigError("The code above doesn't compile. Fix it, or list it in .vercelignore.")
     (bundle / "sayso-stream").write_text(WRAPPER, newline="\n")
 
 
@@ -110,7 +113,8 @@ def _check_machine(bundle: Path, target: Target) -> None:
 
 def _compile(bundle: Path, python: Path) -> None:
     """Lambda's disk is read-only, so without this every cold start would compile every import."""
-    command = [python, "-I", "-m", "compileall", "-qq", "-j0", "-s", str(bundle), "-p", "/var/task"]
+    command = [str(python), "-I", "-m", "compileall", "-fqq", "-j0"]
+    command += ["-s", str(bundle), "-p", "/var/task"]
     # A zip keeps no exact times to check bytecode against. Some packages carry files that are
     # not meant to compile, so a failure here is none of the build's.
     subprocess.run([*command, "--invalidation-mode", "unchecked-hash", bundle], capture_output=True)
