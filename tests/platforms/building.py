@@ -9,6 +9,8 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
 from sayso.cli.package import python_path
 from tests.support import needs
 
@@ -74,10 +76,13 @@ def bare_python(folder):
 
 def clone(folder):
     """The tree as it is now, uncommitted work included, without what git ignores."""
-    lines = (needs.ROOT / ".gitignore").read_text().split()
-    patterns = [line.strip("/").rpartition("/")[2] for line in lines if line[0] not in "!#"]
-    ignored = shutil.ignore_patterns(".git", *patterns)
-    shutil.copytree(needs.ROOT, folder, ignore=lambda *at: ignored(*at) - {".env.example"})
+    spec = GitIgnoreSpec.from_lines([".git", *(needs.ROOT / ".gitignore").read_text().split()])
+
+    def ignored(parent, names):
+        paths = (Path(parent, name).relative_to(needs.ROOT) for name in names)
+        return [path.name for path in paths if spec.match_file(f"{path}/")]
+
+    shutil.copytree(needs.ROOT, folder, ignore=ignored)
     return folder
 
 

@@ -91,7 +91,7 @@ def _install(project: Path, target: Target, environment: Path) -> Path:
 
 
 def _add_own_files(project: Path, bundle: Path, python: Path) -> None:
-    installed = {path.name.removesuffix(".py") for path in bundle.iterdir()}
+    installed = {path.name.removesuffix(".py") for path in bundle.iterdir()} - {"api"}
     for file in own_files(project, installed):
         copy = bundle / file.relative_to(project)
         copy.parent.mkdir(parents=True, exist_ok=True)
