@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from sayso.app import create_app
     from sayso.threads.notices import Notice
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Agent",
     "Approval",

@@ -1,5 +1,6 @@
 import asyncio
 import tomllib
+from importlib.metadata import version
 
 import pytest
 
@@ -58,6 +59,10 @@ def test_init_names_no_path_and_no_package_called_sayso(sayso, tmp_path):
     assert str(ROOT) not in written
     for name in ("api/agent.py", "vercel.json", ".vercelignore", "lib/sayso/app.py"):
         assert (tmp_path / "shop" / name).read_text() == (ROOT / name).read_text()
+
+
+def test_the_version_is_the_installed_one(sayso):
+    assert sayso("--version") == (True, f"sayso {version('sayso')}\n")
 
 
 def test_init_overwrites_nothing(sayso, tmp_path):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from sayso import __version__
 from sayso.errors import SaysoError
 
 APP_HELP = "the app to load (default: api.index:app, or else the example)"
@@ -22,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sayso", description="Run, check and deploy an agent.")
+    parser.add_argument("--version", action="version", version=f"sayso {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     dev = commands.add_parser("dev", help="serve the app on this machine, reloading on change")
