@@ -10,6 +10,7 @@ from tests.platforms import building
 from tests.platforms.building import run, sayso, uv
 from tests.platforms.cycle import KEY, pause, resume
 from tests.support.chat import client
+from tests.support.loopback import Service
 
 pytestmark = pytest.mark.xdist_group("dev")
 
@@ -105,6 +106,15 @@ def test_keys_in_dotenv_are_asked_for(tmp_path):
         assert get(f"{process.url}/api/chat", authorization=f"Bearer {KEY}").status_code == 200
 
 
+def test_a_store_pulled_from_vercel_is_left_alone(tmp_path):
+    with Service() as production:
+        pulled = f"VERCEL=1\nKV_REST_API_URL={production.url}\nKV_REST_API_TOKEN=hush"
+        (tmp_path / ".env.local").write_text(pulled)
+        with dev(cwd=tmp_path) as process:
+            assert get(f"{process.url}/api/chat").status_code == 200
+    assert production.requests == []
+
+
 @pytest.fixture
 def project(tmp_path):
     for name, text in {"api/index.py": APP, "words/deep.py": "WORD = 'one'"}.items():
@@ -121,6 +131,8 @@ def test_it_reloads_on_change_and_outlives_a_broken_edit(project):
             ("words/deep.py", "WORD = ", "can't start"),
             ("words/deep.py", "WORD = 'six'", "six"),
             (".env", "ENDING=!", "six!"),
+            (".env.local", "ENDING=?", "six?"),
+            (".env.local", 'ENDING=""', "six!"),
         ]:
             (project / name).write_text(text)
             eventually(lambda answer=answer: answer in get(process.url).text)

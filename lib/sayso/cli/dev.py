@@ -19,10 +19,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sayso.cli.local_only import LocalOnly
 from sayso.cli.project import load_app, read_dotenv, uses_example
 from sayso.errors import ConfigError, SaysoError
-from sayso.settings import Settings, enter_development
+from sayso.settings import Settings, enter_development, text
 from sayso.web.bodies import refusal
 
-WATCHED = watchfiles.PythonFilter(extra_extensions=[".env"])
+WATCHED = watchfiles.PythonFilter(extra_extensions=[".env", ".env.local"])
 
 
 def dev(name: str | None, port: int) -> None:
@@ -83,8 +83,12 @@ def _serve(name: str | None, listener: socket.socket, first: bool) -> None:
 def _load(name: str | None, first: bool) -> ASGIApp:
     """The app. If an edit has broken it, one that says so until the next edit."""
     try:
-        read_dotenv()
         enter_development()
+        usual_store = Settings.read().store_url()
+        # The KV store that `vercel env pull` names is often production's, and callers here may
+        # have every role. So it is used only if SAYSO_STORE asks for it.
+        if read_dotenv() & {"KV_REST_API_URL", "UPSTASH_REDIS_REST_URL"}:
+            os.environ["SAYSO_STORE"] = text("SAYSO_STORE") or usual_store
         return LocalOnly(load_app(name), Settings.read().cors_origins)
     except Exception as error:
         told = f"sayso: {error}" if isinstance(error, SaysoError) else traceback.format_exc()

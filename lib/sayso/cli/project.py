@@ -8,7 +8,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
-from dotenv import load_dotenv
+from dotenv import dotenv_values
 
 from sayso.errors import ConfigError
 
@@ -23,12 +23,25 @@ def example() -> Path:
     raise ConfigError("This copy of Sayso has no example. Install it from a clone or its git URL.")
 
 
-def read_dotenv() -> None:
-    """Add the settings in .env to the environment. Those already set there win."""
+def read_dotenv() -> set[str]:
+    """Add .env, and .env.local over it, to the environment, whose own values win.
+
+    Returns the names that only .env.local has.
+    """
+    own, local = _values(".env"), _values(".env.local")
+    only_local = local.keys() - own.keys() - os.environ.keys()
+    # `vercel env pull` writes .env.local, with an empty value for each secret that it can't read.
+    for name, value in (own | local).items():
+        os.environ.setdefault(name, value or own.get(name, ""))
+    return only_local
+
+
+def _values(file: str) -> dict[str, str]:
     try:
-        load_dotenv(".env", encoding="utf-8-sig")
+        found = dotenv_values(file, encoding="utf-8-sig")
     except ValueError:
-        raise ConfigError(".env isn't UTF-8 text. Save it as UTF-8.") from None
+        raise ConfigError(f"{file} isn't UTF-8 text. Save it as UTF-8.") from None
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def uses_example(name: str | None) -> bool:
