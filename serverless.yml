@@ -59,21 +59,24 @@ provider:
             - dynamodb:PutItem
             - dynamodb:Query
           Resource: !GetAtt Threads.Arn
-        # The one Bedrock model or inference profile that SAYSO_MODEL names, if any.
+        # The Bedrock models and inference profiles that SAYSO_MODEL names, if any.
         - Effect: Allow
           Action: bedrock:InvokeModelWithResponseStream
-          Resource:
-            - !Sub
-              - arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/${Model}
-              - Model: ${self:custom.bedrockModel}
-            - ${self:custom.bedrockProfile}
+          Resource: ${self:custom.bedrockModels}
+        - Effect: Allow
+          Action: bedrock:InvokeModelWithResponseStream
+          Resource: ${self:custom.bedrockProfiles}
         # A profile passes each call to its model in one of several regions.
         - Effect: Allow
           Action: bedrock:InvokeModelWithResponseStream
           Resource: !Sub arn:${AWS::Partition}:bedrock:*::foundation-model/*
           Condition:
-            StringEquals:
-              bedrock:InferenceProfileArn: ${self:custom.bedrockProfile}
+            StringLike:
+              bedrock:InferenceProfileArn: ${self:custom.bedrockProfiles}
+        # Bedrock checks a call against the project too. This alone allows no model.
+        - Effect: Allow
+          Action: bedrock:InvokeModelWithResponseStream
+          Resource: !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:project/default
 
 package:
   # `sayso package` leaves a note of what it built for, so a zip for another target isn't found.
@@ -92,15 +95,19 @@ functions:
       - schedule: rate(15 minutes)
 
 custom:
-  # What follows "bedrock:" in SAYSO_MODEL, without spaces, or "none".
-  bedrockModel: !Select
-    - 1
-    - !Split
-      - "bedrock:"
-      - !Join ["", !Split [" ", "${self:provider.environment.SAYSO_MODEL}bedrock:none"]]
-  bedrockProfile: !Sub
-    - arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:inference-profile/${Model}
-    - Model: ${self:custom.bedrockModel}
+  # The entries of SAYSO_MODEL, without spaces or "bedrock:". Another vendor's names no resource.
+  modelIds: !Split
+    - ","
+    - !Join ["", !Split ["bedrock:", !Join ["", !Split [" ", "${self:provider.environment.SAYSO_MODEL}"]]]]
+  # Each id after its ARN's start. A join takes only plain text, so the account and partition are *.
+  model: arn:*:bedrock:${self:provider.region}::foundation-model/
+  profile: arn:*:bedrock:${self:provider.region}:*:inference-profile/
+  bedrockModels: !Split
+    - ","
+    - !Join ["", ["${self:custom.model}", !Join [",${self:custom.model}", "${self:custom.modelIds}"]]]
+  bedrockProfiles: !Split
+    - ","
+    - !Join ["", ["${self:custom.profile}", !Join [",${self:custom.profile}", "${self:custom.modelIds}"]]]
 
 resources:
   Resources:

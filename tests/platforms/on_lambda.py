@@ -10,6 +10,7 @@ import tempfile
 import time
 from base64 import b64decode, b64encode
 from contextlib import ExitStack, suppress
+from urllib.parse import unquote
 
 import httpx
 
@@ -28,6 +29,8 @@ def event_for(request, front="url"):
     path, _, query = request.url.raw_path.decode().partition("?")
     event = {"headers": dict(request.headers), "isBase64Encoded": True}
     event["body"] = b64encode(request.content).decode()
+    if front == "http":
+        path = unquote(path)
     if front in DOMAINS:
         http = {"method": request.method, "path": path, "sourceIp": "127.0.0.1"}
         context = {"domainName": DOMAINS[front], "http": http}

@@ -2,6 +2,7 @@ import json
 import re
 import signal
 import threading
+from fnmatch import fnmatchcase
 
 import httpx
 import pytest
@@ -30,7 +31,8 @@ def table():
 
 @pytest.fixture(scope="module")
 def resources(checkout, task):
-    building.osls("package", cwd=checkout, env=SETTINGS)
+    models = "bedrock:us.first-v1:0, anthropic:second, bedrock:third"
+    building.osls("package", cwd=checkout, env=SETTINGS | {"SAYSO_MODEL": models})
     building.run(building.tool("bin/cfn-lint"), TEMPLATE, cwd=checkout)
     return json.loads((checkout / TEMPLATE).read_text())["Resources"]
 
@@ -55,16 +57,50 @@ def test_the_stack_streams_sweeps_and_keeps_its_table(resources, task):
     assert table["Properties"]["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"]
 
 
-def test_the_role_allows_what_the_store_calls_and_one_model(resources):
+def resolved(value):
+    """A part of the template as CloudFormation would fill it in."""
+    match value:
+        case {"Fn::Join": [between, parts]}:
+            return between.join(resolved(parts))
+        case {"Fn::Split": [between, whole]}:
+            return resolved(whole).split(between)
+        case {"Fn::Sub": str(text)}:
+            facts = {"Partition": "aws", "Region": "us-east-1", "AccountId": "1"}
+            return re.sub(r"\$\{AWS::(\w+)\}", lambda found: facts[found[1]], text)
+        case list():
+            return list(map(resolved, value))
+    return value
+
+
+def test_the_role_allows_each_named_bedrock_model_and_no_other(resources):
+    def allows(resource, profile=""):
+        def fits(name, patterns):
+            patterns = resolved(patterns)
+            listed = [patterns] if isinstance(patterns, str) else patterns
+            return any(fnmatchcase(f"arn:aws:bedrock:{name}", pattern) for pattern in listed)
+
+        return any(
+            fits(resource, each["Resource"])
+            and all(fits(profile, *test.values()) for test in each.get("Condition", {}).values())
+            for each in statements(resources)
+            if each["Action"][0].startswith("bedrock:")
+        )
+
+    first = "us-east-1:1:inference-profile/us.first-v1:0"
+    elsewhere = "us-west-2::foundation-model/a"
+    assert allows(first) and allows(elsewhere, first)
+    assert allows("us-east-1::foundation-model/third") and allows("us-east-1:1:project/default")
+    assert not allows("us-east-1::foundation-model/second")
+    assert not allows(elsewhere, "us-east-1:1:inference-profile/other")
+
+
+def test_the_role_allows_what_the_store_calls(resources):
     """The stores' contract suite shows that the calls it makes need exactly IAM_ACTIONS."""
     allowed = {action: each for each in statements(resources) for action in each["Action"]}
     own = {action for action in allowed if not action.startswith("logs:")}
     assert own == IAM_ACTIONS | {"bedrock:InvokeModelWithResponseStream"}
     for action in IAM_ACTIONS:
         assert allowed[action]["Resource"] == {"Fn::GetAtt": ["Threads", "Arn"]}
-    for each in statements(resources):
-        if each["Action"][0].startswith("bedrock:") and "*" in str(each["Resource"]):
-            assert "bedrock:InferenceProfileArn" in each["Condition"]["StringEquals"]
 
 
 def test_every_setting_can_be_passed_on():

@@ -4,11 +4,14 @@
 """
 
 import asyncio
+import re
+from collections.abc import Iterable
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from mangum import Mangum
 from mangum.types import LambdaContext, LambdaEvent
+from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso.errors import ConfigError
@@ -57,8 +60,9 @@ class LambdaHandler:
             balanced = "elb" in event["requestContext"]
             usual = LOAD_BALANCER_SECONDS if balanced else API_GATEWAY_SECONDS
             seconds = min(seconds, self._gateway_timeout or usual)
+        routes = getattr(self._swept, "routes", ())
         async with Invocation(seconds):
-            await self.app(with_raw_path(scope), receive, send)
+            await self.app(with_raw_path(scope, routes), receive, send)
 
     async def _sweep(self, context: LambdaContext) -> dict[str, Any]:
         threads: Threads | None = getattr(self._swept, "threads", None)
@@ -72,11 +76,27 @@ def seconds_left(context: LambdaContext) -> float:
     return context.get_remaining_time_in_millis() / 1000
 
 
-def with_raw_path(scope: Scope) -> Scope:
-    """Mangum drops the path as it was sent, and only that tells a slash in a thread's id apart."""
+def with_raw_path(scope: Scope, routes: Iterable[BaseRoute] = ()) -> Scope:
+    """Add the path as it was sent, which Mangum drops. It shows which slashes are part of an id."""
     event = scope["aws.event"]
-    raw = event.get("rawPath") or event.get("path") or "/"
-    return {**scope, "path": unquote(raw), "raw_path": raw.encode()}
+    given = event.get("rawPath") or event.get("path") or "/"
+    # Only an HTTP API's events and a Function URL's have a version. The first come decoded.
+    if "version" in event and not is_from_function_url(event):
+        raw = _escape_again(quote(given, errors="replace"), scope["method"], routes)
+        return {**scope, "path": given, "raw_path": raw.encode()}
+    return {**scope, "path": unquote(given), "raw_path": given.encode()}
+
+
+def _escape_again(path: str, method: str, routes: Iterable[BaseRoute]) -> str:
+    """Escape the slashes in the path's id: the shortest id with which some route fits."""
+    ids = []
+    for route in routes:
+        if isinstance(route, Route) and "{id}" in route.path and method in (route.methods or ()):
+            pattern = re.sub(r"\{\w+\}", "[^/]+", route.path.replace("{id}", "(.+?)"))
+            if found := re.search(f"{pattern}/?$", path):
+                ids.append(found.span(1))
+    start, end = min(ids, default=(0, 0))
+    return path[:start] + path[start:end].replace("/", "%2F") + path[end:]
 
 
 def is_from_function_url(event: object) -> bool:
