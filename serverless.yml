@@ -18,6 +18,7 @@ provider:
     SAYSO_MODEL: ${env:SAYSO_MODEL}
     # The rest are passed on if they are set. Add your own tools' settings here.
     SAYSO_KEYS: ${env:SAYSO_KEYS, null}
+    SAYSO_MODEL_HEADERS: ${env:SAYSO_MODEL_HEADERS, null}
     SAYSO_NAME: ${env:SAYSO_NAME, null}
     SAYSO_PUBLIC_URL: ${env:SAYSO_PUBLIC_URL, null}
     SAYSO_CORS_ORIGIN: ${env:SAYSO_CORS_ORIGIN, null}
@@ -35,8 +36,10 @@ provider:
     SAYSO_WEBHOOK_SECRET: ${env:SAYSO_WEBHOOK_SECRET, null}
     ANTHROPIC_API_KEY: ${env:ANTHROPIC_API_KEY, null}
     ANTHROPIC_BASE_URL: ${env:ANTHROPIC_BASE_URL, null}
+    ANTHROPIC_CUSTOM_HEADERS: ${env:ANTHROPIC_CUSTOM_HEADERS, null}
     OPENAI_API_KEY: ${env:OPENAI_API_KEY, null}
     OPENAI_BASE_URL: ${env:OPENAI_BASE_URL, null}
+    OPENAI_CUSTOM_HEADERS: ${env:OPENAI_CUSTOM_HEADERS, null}
     AI_GATEWAY_API_KEY: ${env:AI_GATEWAY_API_KEY, null}
     AI_GATEWAY_BASE_URL: ${env:AI_GATEWAY_BASE_URL, null}
     OTEL_EXPORTER_OTLP_ENDPOINT: ${env:OTEL_EXPORTER_OTLP_ENDPOINT, null}
