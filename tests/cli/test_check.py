@@ -1,8 +1,10 @@
 import pytest
 
 from tests.platforms.cycle import KEY, SETTINGS
+from tests.support.issuer import Issuer
+from tests.support.loopback import Service
 from tests.support.model_server import KEY as MODEL_KEY
-from tests.support.model_server import ModelServer, fails
+from tests.support.model_server import ModelServer, calls, fails
 from tests.support.stores import fresh_store
 
 CRON = {"CRON_SECRET": "a-long-secret-for-the-cron"}
@@ -50,6 +52,55 @@ def test_the_store_and_the_model_each_say_how_to_fix_them(sayso):
     assert verdicts(said) == {"settings": "ok", "sweep": "note", "store": "FAIL", "model": "FAIL"}
     assert "Allow dynamodb:PutItem" in said
     assert "OPENAI_API_KEY" in said
+
+
+OWN = """
+import sayso as ai
+
+@ai.tool
+def pay(amount: int):
+    raise SystemExit("A check runs no tool.")
+
+agent = ai.Agent({tools}, "Be brief.", settings=ai.ModelSettings(temperature=0.5))
+app = ai.create_app(agent)
+"""
+
+
+def test_each_model_is_sent_the_agents_own_settings_and_tools(sayso, tmp_path):
+    (tmp_path / "own.py").write_text(OWN.format(tools="[pay]"))
+    two = {"SAYSO_MODEL": "openai-compatible:first, openai-compatible:second"}
+    with ModelServer(fails(400), calls(("pay", {"amount": 1}))) as model:
+        passed, said = sayso("check", "own:app", **SETTINGS | model.env | two)
+    assert not passed
+    assert [line.split()[0] for line in said.splitlines()[-2:]] == ["FAIL", "ok"]
+    assert [request.json["model"] for request in model.requests] == ["first", "second"]
+    for body in (request.json for request in model.requests):
+        assert (body["temperature"], body["tools"][0]["function"]["name"]) == (0.5, "pay")
+        assert body["messages"][0]["content"] == "Be brief."
+
+
+@pytest.mark.parametrize(
+    ("tools", "told"),
+    [
+        ("lambda ctx: ctx.context.tools", "AttributeError"),
+        ("[ai.mcp.Server('a', URL)]", "HTTP 503"),
+    ],
+)
+def test_tools_that_cant_be_listed_are_noted(sayso, tmp_path, tools, told):
+    with Service() as down:
+        down.status = 503
+        (tmp_path / "api").mkdir()
+        (tmp_path / "api/index.py").write_text(f"URL = {down.url!r}" + OWN.format(tools=tools))
+        passed, said = sayso("check", **SETTINGS)
+    assert (passed, verdicts(said)["tools"], told in said) == (True, "note", True)
+
+
+@pytest.mark.parametrize(("status", "verdict"), [(200, "ok"), (404, "FAIL")])
+def test_the_sign_in_providers_keys_are_fetched(sayso, status, verdict):
+    with Issuer() as issuer:
+        issuer.status = status
+        _, said = sayso("check", SAYSO_JWT_ISSUER=issuer.url, SAYSO_JWT_AUDIENCE="a", **SETTINGS)
+    assert verdicts(said)["sign-in"] == verdict
 
 
 def test_a_store_that_lets_two_writers_win_fails(sayso, tmp_path):

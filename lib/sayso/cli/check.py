@@ -6,15 +6,19 @@ import os
 from collections.abc import Awaitable
 from contextlib import aclosing
 
+from sayso.agent import Agent
 from sayso.cli.project import load_app, read_dotenv
 from sayso.conversation.draft import Draft
 from sayso.errors import ConfigError, MissingSettingError, SaysoError, StoreError, logger
 from sayso.ids import new_id
 from sayso.messages import user_message
-from sayso.models import Model, ModelRequest, ToolSpec
+from sayso.models import Model, ModelRequest
+from sayso.principal import Principal
+from sayso.providers import get_model
 from sayso.settings import Settings, text
 from sayso.stores.base import EMPTY, Head, Store
 from sayso.threads import Threads
+from sayso.tools import ToolContext
 from sayso.web.application import App
 
 #: The variable by which an app knows that it is on each platform.
@@ -59,16 +63,28 @@ def _check_cron_secret(settings: Settings) -> bool:
 
 
 async def _check_parts(threads: Threads) -> bool:
+    passed = [await _report("sign-in", _try_keys())] if text("SAYSO_JWT_ISSUER") else []
     async with aclosing(threads.store) as store:
-        stored = await _report("store", _try_store(store))
-    return await _report("model", _try_model(threads.model)) and stored
+        passed.append(await _report("store", _try_store(store)))
+    request = await _first_request(threads.config.agent)
+    for model in _each_model(threads.model):
+        async with aclosing(model):
+            passed.append(await _report("model", _try_model(model, request)))
+    return all(passed)
+
+
+async def _try_keys() -> str:
+    from sayso.web.auth.jwt import JwtSignIn
+
+    await JwtSignIn().keys.download()
+    return "The provider's public keys were fetched."
 
 
 async def _try_store(store: Store) -> str:
-    """Two writers claim one journal. Every promise rests on exactly one of them winning."""
+    """Two writers claim one journal. Exactly one must win, or a tool could run twice."""
     key, first = new_id("check"), Head(1, new_id("first"))
     won = await store.append(key, EMPTY, first.token, b"check")
-    # A retry after a lost reply reports a loss, so only the head tells.
+    # If the store's reply was lost, its client retried and saw a conflict. The head says who won.
     won = won or (await store.read(key)).head == first
     doubled = await store.append(key, EMPTY, new_id("second"), b"check")
     head = (await store.read(key)).head
@@ -83,17 +99,47 @@ async def _try_store(store: Store) -> str:
     return "A conditional write works."
 
 
-async def _try_model(model: Model) -> str:
-    # With a tool on offer, a model that can't take any refuses now.
-    tool = ToolSpec("wait", "Do nothing.", {"type": "object", "properties": {}})
+async def _first_request(agent: Agent) -> ModelRequest:
+    """What a reply's first step would send, so that a model refuses now what it would then."""
+    output = agent.output.model_json_schema() if agent.output else None
+    request = ModelRequest([user_message("Say OK.")], settings=agent.settings, output_schema=output)
+    logger.addHandler(notes := _Notes(logging.WARNING))
+    try:
+        offer = await agent.offer(ToolContext(Principal("sayso-check")))
+    except Exception as error:
+        # The agent's own functions may need a real person, or a client's context.
+        _say("note", "tools", f"Not tried: listing them for a made-up user raised {error!r}.")
+        return request
+    finally:
+        logger.removeHandler(notes)
+    specs = [tool.spec for tool in offer.tools.values()]
+    return request._replace(instructions=offer.instructions, tools=specs)
+
+
+class _Notes(logging.Handler):
+    """Shows why a toolset's tools are missing, which a running app would only log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _say("note", "tools", record.getMessage())
+
+
+def _each_model(model: Model) -> list[Model]:
+    """Each is asked alone, since a fallback would hide another's refusal."""
+    names = [name for name in (text("SAYSO_MODEL") or "").split(",") if name.strip()]
+    listed = [get_model(name) for name in names] if len(names) > 1 else []
+    return listed if listed and model.id.startswith(listed[0].id) else [model]
+
+
+async def _try_model(model: Model, request: ModelRequest) -> str:
+    """One step. Whatever the model calls in it is not run."""
     draft = Draft()
     try:
         async with asyncio.timeout(MODEL_SECONDS):
-            await model.generate(ModelRequest([user_message("Say OK.")], tools=[tool]), draft)
+            await model.generate(request, draft)
     except TimeoutError:
         raise ConfigError(f"{model.id} took over {MODEL_SECONDS} s. Check its address.") from None
     draft.message(model.id)
-    return f"{model.id} answered."
+    return f"{model.id} answered, with the agent's settings and {len(request.tools)} of its tools."
 
 
 async def _report(part: str, attempt: Awaitable[str]) -> bool:
