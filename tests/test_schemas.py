@@ -1,7 +1,9 @@
+import random
 import tracemalloc
 from datetime import date, datetime, time, timedelta
 from typing import Literal
 
+import jsonschema_rs
 import pytest
 from pydantic import BaseModel, Field
 
@@ -120,3 +122,36 @@ def test_a_reference_is_never_fetched(tmp_path):
 def test_a_broken_schema_is_the_deployers_fault(schema):
     with pytest.raises(ConfigError, match="not valid"):
         check_usable(schema)
+
+
+def any_schema(rng, depth=3):
+    if depth == 0 or rng.random() < 0.1:
+        return rng.choice([True, False, {}, TEXT, {"$ref": "#/$defs/text"}, {"const": None}])
+
+    def inner():
+        return any_schema(rng, depth - 1)
+
+    one = ["items", "additionalItems", "additionalProperties", "contains", "not", "if", "else"]
+    makers = {
+        **dict.fromkeys([*one, "propertyNames", "unevaluatedProperties"], inner),
+        **dict.fromkeys(["anyOf", "oneOf", "allOf", "prefixItems"], lambda: [inner(), inner()]),
+        **dict.fromkeys(["properties", "patternProperties"], lambda: {"a/~": inner()}),
+        **dict.fromkeys(["minimum", "minItems", "maxLength"], lambda: rng.randrange(3)),
+        "type": lambda: rng.choice(["object", "array", ["integer", "null"]]),
+        "required": lambda: ["a/~"],
+        "enum": lambda: [1, "a", [1]],
+    }
+    return {keyword: makers[keyword]() for keyword in rng.sample(list(makers), 3)}
+
+
+def test_every_value_that_is_refused_gets_a_reason():
+    rng, refused = random.Random(1), 0
+    values = [None, 1, "abc", [], [1, "a", [2]], {}, {"a/~": [1], "b": "c"}, [{"a/~": None}]]
+    for _ in range(300):
+        schema = {"allOf": [any_schema(rng)], "$defs": {"text": TEXT}}
+        for value in values:
+            said = problems(value, schema)
+            assert bool(said) != jsonschema_rs.is_valid(schema, value, offline=True)
+            assert "JSON" not in str(said)
+            refused += bool(said)
+    assert refused > 500
