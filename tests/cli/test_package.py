@@ -2,8 +2,8 @@
 
 import pytest
 
+from sayso.cli.lambda_target import Target
 from sayso.cli.own_files import own_files
-from sayso.cli.target import Target
 from sayso.errors import ConfigError
 from tests.platforms import building
 from tests.support import needs

@@ -31,7 +31,7 @@ def check(name: str | None, platform: str | None) -> bool:
     read_dotenv()
     if platform:
         os.environ[MARKS[platform]] = text(MARKS[platform]) or "sayso-check"
-    # The app logs what it lacks, which the report is about to say.
+    # The app would log its missing settings, and the report lists them anyway.
     logger.addHandler(logging.NullHandler())
     try:
         app = load_app(name)

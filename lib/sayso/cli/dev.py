@@ -81,7 +81,7 @@ def _serve(name: str | None, listener: socket.socket, first: bool) -> None:
 
 
 def _load(name: str | None, first: bool) -> ASGIApp:
-    """The app. If an edit has broken it, one that says so until the next edit."""
+    """The app. If an edit has broken it, a stand-in that answers with an error."""
     try:
         enter_development()
         usual_store = Settings.read().store_url()
@@ -105,7 +105,7 @@ async def _broken(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def _die_with_parent() -> None:
-    """A parent that is killed outright can't stop its server, which would keep the port."""
+    """Free the port if the parent gets SIGKILL, and so can't stop this process."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

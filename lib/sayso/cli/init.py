@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sayso.cli.project import PACKAGE, example
 from sayso.errors import ConfigError
-from sayso.platforms.private import PRIVATE, PUBLIC
+from sayso.platforms.private_files import PRIVATE, PUBLIC
 
 COPIED = ("api/agent.py", "api/index.py", "api/aws_lambda.py", "vercel.json", PUBLIC)
 EXTRAS = ("jwt", "mcp", "otel", "redis")
@@ -78,10 +78,10 @@ def init(folder: Path) -> None:
 
 
 def _name_for(folder: Path) -> str:
-    """A name for the package and the stack, short enough for the role that is named after it."""
+    """A name for the package and the stack. AWS limits the role's name, which includes it."""
     plain = unicodedata.normalize("NFKD", folder.resolve().name).encode("ascii", "ignore").decode()
     words = "-".join(re.findall(r"[a-z0-9]+", plain.lower()))
-    # The prefix keeps it from being the name of one of its own dependencies.
+    # With the prefix, a folder called `redis` doesn't clash with the dependency `redis`.
     return f"sayso-{words or 'app'}"[:28].rstrip("-")
 
 

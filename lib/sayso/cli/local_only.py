@@ -25,7 +25,7 @@ class LocalOnly:
     def _objection(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
-        # A page can point its own domain at 127.0.0.1, and is then of the same origin.
+        # DNS rebinding: a site that points its domain at 127.0.0.1 would pass the Origin check.
         if not LOOPBACK.fullmatch(host):
             return "sayso dev answers only as localhost or 127.0.0.1."
         if "origin" in headers:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from sayso.platforms.private import is_private
+from sayso.platforms.private_files import is_private
 
 #: Both lists are in the syntax of .gitignore, and match in any case.
 LEFT_OUT = ".* tests/ test_*.py *_test.py conftest.py __pycache__/ node_modules/ venv/"

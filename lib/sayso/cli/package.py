@@ -9,8 +9,8 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sayso.cli.lambda_target import Target
 from sayso.cli.own_files import own_files
-from sayso.cli.target import Target
 from sayso.errors import ConfigError
 
 ZIP = "build/lambda.zip"
@@ -24,7 +24,7 @@ export PYTHONPATH="$LAMBDA_TASK_ROOT:${PYTHONPATH:-/opt/python}"
 exec "$1" -u -m sayso.platforms.lambda_streaming
 """
 
-#: What an installer leaves that is of no use there, or names folders of this machine.
+#: Installed files that Lambda doesn't need, or that hold paths of the building machine.
 LEFTOVERS = (
     "_virtualenv.*",
     "*.dist-info/direct_url.json",
@@ -40,7 +40,7 @@ def package(project: Path) -> None:
         if not (project / needed).exists():
             raise ConfigError(f"There is no {needed} here. `sayso init DIR` starts a project.")
     target = Target.of(project)
-    # Whatever becomes of this build, an earlier zip must not pass for it.
+    # If this build fails, an earlier zip must not be deployed by mistake.
     for note in project.glob("build/lambda-*.json"):
         note.unlink()
     (project / ZIP).unlink(missing_ok=True)
@@ -116,7 +116,7 @@ def _compile(bundle: Path, python: Path) -> None:
     command = [str(python), "-I", "-m", "compileall", "-fqq", "-j0"]
     command += ["-s", str(bundle), "-p", "/var/task"]
     # A zip keeps no exact times to check bytecode against. Some packages carry files that are
-    # not meant to compile, so a failure here is none of the build's.
+    # not meant to compile, so failures are ignored.
     subprocess.run([*command, "--invalidation-mode", "unchecked-hash", bundle], capture_output=True)
 
 

@@ -51,7 +51,7 @@ def uses_example(name: str | None) -> bool:
 def load_app(name: str | None) -> Any:
     """Import MODULE:APP. An error in the user's own code is raised as it is, for its traceback."""
     if uses_example(name):
-        # By location, since a package called api, here or installed, would win a search.
+        # Loaded by its path, since a normal import could find another package called api.
         spec = ModuleSpec("api", None, is_package=True)
         spec.submodule_search_locations = [str(example() / "api")]
         sys.modules["api"] = module_from_spec(spec)

@@ -95,7 +95,7 @@ class Server(Toolset):
         self._left_out: set[str] = set()
 
     async def tools(self, ctx: ToolContext) -> list[Tool]:
-        """While the server is away, these are the tools that it last listed, if it ever did."""
+        """If the server is down, the tools that it last listed, or else UnavailableError."""
         given = self._headers
         headers = _checked(await awaited(given(ctx))) if callable(given) else given
         specs, good_until = self._listings.get(_digest(headers)) or _Listing(None, 0)
@@ -139,7 +139,7 @@ class Server(Toolset):
     def _wanted(self, listed: list[Definition]) -> list[Definition]:
         only = self._only
         if only is None and (lost := self._guarded - {tool.name for tool in listed}):
-            # Any other tool may be the one that the rule was meant for, under another name.
+            # The tool may have been renamed, and must not escape its rule under the new name.
             only = set(self._rules)
             logger.warning(
                 "The MCP server %r lists no %r, which has a rule, so only the tools in free and "
@@ -157,7 +157,7 @@ class Server(Toolset):
     def _spec(self, tool: Definition) -> ToolSpec:
         name = f"{self.name}_{tool.name}"
         if (fitted := re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]) != name:
-            # MCP allows names that models don't, and two of those must not become one.
+            # MCP allows names that models refuse. The digest keeps two such names apart.
             name = f"{fitted[:55]}_{_digest(tool.name)[:8]}"
         return ToolSpec(name, tool.description, tool.schema)
 
@@ -189,14 +189,14 @@ class _RemoteTool(Tool):
         session, was_sent = await self._server.session(self._headers), False
         try:
             async with session.open() as listed:
-                if self._is_still(values.version, self._server.learn(self._headers, listed)):
+                if self._refresh(values.version, self._server.learn(self._headers, listed)):
                     was_sent = True
                     await session.call(self._own_name, values)
         except Exception as error:
             if not was_sent:
                 raise ToolError(f"{self.name} was not run: {session.explain(error)}.") from None
             if session.result is None:
-                # An error's code says nothing certain about how far the tool had got.
+                # No error code says for certain whether the tool had acted.
                 raise OutcomeUnknownError(session.explain(error)) from None
         return self._output(session)
 
@@ -217,8 +217,8 @@ class _RemoteTool(Tool):
             raise ToolError(session.redacted(said) or f"{self.name} failed.")
         return output
 
-    def _is_still(self, version: str | None, specs: Specs) -> bool:
-        """Also takes up a change, so that the model's next try is against the new definition."""
+    def _refresh(self, version: str | None, specs: Specs) -> bool:
+        """Whether the tool is unchanged. If not, the model's next call sees the new definition."""
         if (spec := specs.get(self._own_name)) is None:
             return False
         self.spec, self.version = spec, _version(spec)

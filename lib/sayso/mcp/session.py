@@ -65,7 +65,7 @@ class Session:
         )
         entered = _in_session.set(True)
         try:
-            # Well within the tool's own timeout, which would leave it unknown whether the call ran.
+            # Shorter than the tool's own timeout, whose expiry would mean an unknown outcome.
             async with (
                 asyncio.timeout(min(LIST_SECONDS, self._timeout / 2)) as listing,
                 http,
@@ -138,7 +138,7 @@ class Session:
         return said
 
     async def _on_request(self, request: httpx2.Request) -> None:
-        # Ending a session comes after a timeout too, when no other limit is left.
+        # The request that ends a session is also sent after a timeout, so it needs its own.
         if request.method == "DELETE":
             request.extensions["timeout"] = httpx2.Timeout(CLOSE_SECONDS).as_dict()
         elif request.method == "POST":

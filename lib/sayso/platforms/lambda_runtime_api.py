@@ -19,7 +19,7 @@ INVOCATION_ID = "lambda-runtime-invocation-id"
 
 
 class Context:
-    """One invocation, with the names of the context that the managed runtime gives a handler."""
+    """One invocation, with the same attributes as the managed runtime's context object."""
 
     identity: Any = None
     client_context: Any = None
@@ -40,7 +40,7 @@ class Context:
 
 
 class Exchange:
-    """One request and its reply. Each has its own connection, so none has to outlive a freeze."""
+    """One request and its reply, on a new connection, since a freeze may break an old one."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
@@ -65,7 +65,10 @@ class Exchange:
 
     def fail(self, error: Exception) -> None:
         """Report an error that came after the body had begun."""
-        self.trailers = {ERROR_TYPE: _type_of(error), ERROR_BODY: b64encode(_tell(error)).decode()}
+        self.trailers = {
+            ERROR_TYPE: _type_of(error),
+            ERROR_BODY: b64encode(_error_body(error)).decode(),
+        }
 
     async def finish(self) -> tuple[h11.Response, bytes]:
         await self.send(h11.EndOfMessage(headers=list(self.trailers.items())))
@@ -102,7 +105,7 @@ class RuntimeApi:
 
     async def fail(self, context: Context | None, error: Exception) -> None:
         """Report that an invocation failed, or with no context, that the start-up did."""
-        await self._post_whole(context, "error", {ERROR_TYPE: _type_of(error)}, _tell(error))
+        await self._post_whole(context, "error", {ERROR_TYPE: _type_of(error)}, _error_body(error))
 
     @asynccontextmanager
     async def stream(self, context: Context) -> AsyncIterator[Exchange]:
@@ -160,7 +163,7 @@ def _type_of(error: Exception) -> str:
     return "Function.SaysoError" if isinstance(error, SaysoError) else "Function.Unhandled"
 
 
-def _tell(error: Exception) -> bytes:
+def _error_body(error: Exception) -> bytes:
     """The error for Lambda, which may pass it to the caller. Only Sayso's own text is safe."""
     message = error.message if isinstance(error, SaysoError) else "See the function's log."
     return json.dumps({"errorType": type(error).__name__, "errorMessage": message}).encode()

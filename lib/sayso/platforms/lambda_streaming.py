@@ -73,7 +73,7 @@ class StreamedCycle:
 async def stream(api: RuntimeApi, handler: LambdaHandler, event: Any, context: Context) -> None:
     request = handler.mangum.infer(event, context)
     scope, body = with_raw_path(request.scope), request.body
-    # The stream ends only after the invocation has, so that no work is left to be frozen.
+    # Lambda freezes the process when the stream ends, so it stays open until all work is done.
     async with api.stream(context) as exchange:
         cycle = StreamedCycle(body, exchange)
         try:

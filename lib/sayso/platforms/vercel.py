@@ -1,4 +1,4 @@
-"""The last step of a Vercel build, which stops one that would leak a secret or cut turns short.
+"""The last step of a Vercel build. It fails if a secret is bundled or the duration is short.
 
 pyproject.toml names it under [tool.vercel.scripts].
 """
@@ -11,7 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from sayso.errors import ConfigError
-from sayso.platforms.private import is_private
+from sayso.platforms.private_files import is_private
 from sayso.settings import VERCEL_SECONDS, number
 
 ENTRY = "api/index.py"
@@ -20,7 +20,7 @@ NEVER_BUNDLED = {".git", ".vercel", ".venv", "venv", "node_modules", "__pycache_
 
 
 def private_files(root: Path) -> Iterator[str]:
-    """A remote build never sees these. A local one ignores .vercelignore, and would ship them."""
+    """Files with secrets. A local build ignores .vercelignore, and would bundle them."""
     for folder, folders, files in os.walk(root):
         folders[:] = [name for name in folders if name not in NEVER_BUNDLED]
         for name in filter(is_private, folders + files):

@@ -40,7 +40,7 @@ FETCH_SECONDS = 5.0
 #: How far the provider's clock may be from ours.
 LEEWAY_SECONDS = 5
 
-#: Roles within an organisation, which anyone who creates one can give themselves.
+#: Claims for roles within an organisation. Anyone can create one and be its admin.
 _ORGANISATION_ROLES = ("o.rol", "org_role")
 #: Where a token names its client: the standard claim, Cognito's, and that of Entra's version 1.
 _PARTY_CLAIMS = ("azp", "client_id", "appid")
@@ -81,7 +81,7 @@ class JwtSignIn:
             claims = jwt.decode(
                 token,
                 key.key,
-                # The published key says how it signs. The token has no say in that.
+                # The algorithm comes from the published key, never from the token.
                 algorithms=[key.algorithm_name],
                 issuer=_spellings(self._issuer),
                 audience=self._audiences or None,
@@ -101,7 +101,7 @@ class JwtSignIn:
         if self._parties and str(party).rstrip("/") not in self._parties:
             raise _refused("Its client is not in SAYSO_JWT_AUTHORIZED_PARTY")
         if not claims["sub"]:
-            raise _refused("It names nobody")
+            raise _refused("Its `sub` is empty")
         if claims.get("sts") == "pending":
             # Clerk issues these while a step such as setting up a second factor is still to do.
             raise _refused("Its sign-in is not finished")
