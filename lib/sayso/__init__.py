@@ -11,7 +11,7 @@ from sayso.messages import assistant_message, system_message, user_message
 from sayso.models import ModelSettings
 from sayso.principal import Principal
 from sayso.providers import get_model
-from sayso.tools import Approval, ToolContext, tool
+from sayso.tools import Approval, Tool, ToolContext, Toolset, tool
 
 if TYPE_CHECKING:
     from sayso import mcp as mcp
@@ -32,9 +32,11 @@ __all__ = [
     "OutcomeUnknownError",
     "Principal",
     "SaysoError",
+    "Tool",
     "ToolContext",
     "ToolError",
     "ToolRunner",
+    "Toolset",
     "assistant_message",
     "create_app",
     "defer_hook",

@@ -124,10 +124,14 @@ class BoundCall:
         """Exactly what the approver saw or wrote, even if the tool has been deployed anew."""
         if call.approval is None:
             return tool.validate(call.part.args)
-        given = call.part.args if call.edited_input is None else call.edited_input
-        is_same_tool = call.approval.tool_version == tool.version
-        if arguments := is_same_tool and tool.restore(given, call.input):
-            return arguments
+        if call.approval.tool_version == tool.version:
+            if call.edited_input is None:
+                arguments = tool.restore(call.part.args, call.input)
+            else:
+                shown = call.approval.input or {}
+                arguments = tool.restore_edit(call.part.args, shown, call.input)
+            if arguments:
+                return arguments
         raise ToolError(
             f"{tool.name} has changed since this call was approved, or would not get exactly the "
             "approved arguments, so it was not run. Call it again to ask anew."

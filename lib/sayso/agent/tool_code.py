@@ -20,10 +20,10 @@ from sayso.errors import HookError, OutcomeUnknownError, ToolError, UnexpectedEr
 from sayso.messages import DataPart, FilePart, Part, SourcePart, ToolResult, Wait
 from sayso.messages.parts import unknown_outcome
 from sayso.tools import Arguments, Tool, ToolContext, call_off_loop
+from sayso.tools.results import MAX_RESULT_BYTES, as_json
 
 MAX_EMITTED_BYTES = 1_000_000
 MAX_EMITS_PER_CALL = 1_000
-MAX_RESULT_BYTES = 4_000_000
 MAX_ERROR_CHARACTERS = 16_000
 
 
@@ -183,15 +183,10 @@ def _result_of(name: str, error: BaseException) -> ToolResult:
 
 
 def _success(name: str, value: Any) -> ToolResult:
-    try:
-        output = plain(value)
-        size = len(to_json(output))
-    except Exception as error:
-        what = f"{name} did run, but its result could not be turned into JSON"
-        return failure(UnexpectedError.logged(what, error).message)
-    if size > MAX_RESULT_BYTES:
+    output = as_json(value)
+    if (size := len(to_json(output))) > MAX_RESULT_BYTES:
         return failure(
-            f"{name} did run, but its result of {size:,} bytes is over the limit of "
-            f"{MAX_RESULT_BYTES:,}, and was not kept."
+            f"{name} did run, but its result is over the limit of {MAX_RESULT_BYTES:,} bytes, "
+            "and was not kept."
         )
     return ToolResult(status="ok", output=output, size=size)

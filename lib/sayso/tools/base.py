@@ -2,17 +2,28 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, Unpack
 
-from sayso.data import same
-from sayso.errors import ConfigError, InvalidInputError
+from sayso.data import plain, same
+from sayso.errors import InvalidInputError
 from sayso.models import ToolSpec
+from sayso.schemas import check_schema
+from sayso.tools.by_schema import Handler, usable_schema
 from sayso.tools.context import ToolContext
+from sayso.tools.copies import detached
+from sayso.tools.inputs import Inputs
+from sayso.tools.patching import patched
+from sayso.tools.refusal import unusable
+from sayso.tools.results import result_of
 from sayso.tools.rules import Approval, Rule, RuleFunction
 from sayso.tools.running import awaited
 
 DEFAULT_TIMEOUT = 60.0
+_NAMES = "1 to 64 ASCII letters, digits, '_' and '-'"
+#: A default that came out right by chance is pinned in a later round. Most calls need one.
+_MAX_ROUNDS = 40
 
 
 class ToolOptions(TypedDict, total=False):
@@ -21,6 +32,11 @@ class ToolOptions(TypedDict, total=False):
     reentrant: bool
     timeout: float
     client: bool
+
+
+class NamedToolOptions(ToolOptions, total=False):
+    name: str
+    description: str
 
 
 class Arguments(NamedTuple):
@@ -33,6 +49,8 @@ class Arguments(NamedTuple):
 class Tool(ABC):
     #: For a tool defined elsewhere. A call approved under another version is not run.
     version: str | None = None
+    #: Whether its return hint mentions `Later`.
+    returns_later = False
 
     def __init__(
         self,
@@ -53,7 +71,7 @@ class Tool(ABC):
         #: The browser runs it, and posts its result.
         self.client = client
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
-            raise unusable(self.name, "a name is 1 to 64 ASCII letters, digits, '_' and '-'")
+            raise unusable(self.name, f"a name is {_NAMES}. Give it one with name=")
         if not (isinstance(require_approval, bool | Approval) or callable(require_approval)):
             raise unusable(self.name, "require_approval is a bool, an Approval or a function")
         if client and require_approval is not False:
@@ -61,25 +79,92 @@ class Tool(ABC):
         if not timeout > 0:
             raise unusable(self.name, "timeout is a number of seconds above zero")
 
+    @staticmethod
+    def from_schema(
+        name: str,
+        description: str,
+        schema: dict[str, Any],
+        run: Callable[..., Any],
+        **options: Unpack[ToolOptions],
+    ) -> "Tool":
+        """A tool from a JSON schema. `run(arguments, ctx)` is async or plain; `ctx` is optional."""
+        spec = ToolSpec(name, description or "", schema)
+        return _HandledTool(spec, Handler(name, run), **options)
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether any call of it may need approval."""
+        return self.require_approval is not False
+
     @abstractmethod
     def validate(self, args: dict[str, Any]) -> Arguments:
         """Raises InvalidInputError."""
 
-    def restore(self, args: dict[str, Any], shown: dict[str, Any]) -> Arguments | None:
-        """The arguments that were approved as `shown`, or None if the tool can't get just those."""
-        for given in (args, shown):
-            with suppress(InvalidInputError):
-                if same((arguments := self.validate(given)).shown, shown):
-                    return arguments
-        return None
-
     @abstractmethod
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any: ...
+
+    def restore(self, args: dict[str, Any], shown: dict[str, Any]) -> Arguments | None:
+        """The arguments that were shown as `shown` when `args` were validated, in any process.
+
+        None if the tool can no longer get exactly those.
+        """
+        return self._reach(args, shown)
+
+    def edit(self, args: dict[str, Any], edited: dict[str, Any]) -> Arguments:
+        """The arguments after an approver's edit of a call with `args`. Raises InvalidInputError.
+
+        What they changed passes every validator. An edit to the result's `shown` gives the same.
+        """
+        if found := self._reach(args, edited):
+            return found
+        # They left a default out, or wrote a value in another form than the one that is shown.
+        shown = self.validate(edited).shown
+        if found := self._reach(shown, shown):
+            return found
+        why = "the tool converts the values that were changed. Deny, and ask anew."
+        raise InvalidInputError("This edit is refused", {"": why})
+
+    def restore_edit(
+        self, args: dict[str, Any], shown: dict[str, Any], edited: dict[str, Any]
+    ) -> Arguments | None:
+        """Like `restore`, after an edit. It may leave out a default that its writer was shown."""
+        with suppress(InvalidInputError):
+            found = self.edit(args, edited)
+            left_out = {key: item for key, item in found.shown.items() if key in shown}
+            if same(found.shown, {**left_out, **edited}):
+                return found
+        return None
+
+    def _reach(self, args: dict[str, Any], shown: dict[str, Any]) -> Arguments | None:
+        """Arguments that look like `shown`, through validation alone."""
+        found = None
+        with suppress(InvalidInputError):
+            found = self.validate(args)
+        # What follows gives validators their own output, for which they may not be written.
+        with suppress(Exception):
+            for _ in range(_MAX_ROUNDS):
+                if found is None or same(found.shown, shown):
+                    break
+                tried, args = args, patched(self._given(args), found.shown, shown)
+                if same(args, tried):
+                    break
+                found = self.validate(args)
+        if found is None or not same(found.shown, shown):
+            try:
+                found = self.validate(shown)
+            except Exception:
+                return None
+        return found if same(found.shown, shown) else None
+
+    def _given(self, args: dict[str, Any]) -> dict[str, Any]:
+        """`args` as the validator gets them."""
+        return args
 
     async def approval_for(self, arguments: Arguments, ctx: ToolContext) -> Approval | None:
         rule: Any = self.require_approval
         if callable(rule):
-            rule = await awaited(rule(dict(arguments.values), ctx))
+            values = detached(dict(arguments.values))
+            rule = await awaited(rule(values, ctx))
         if isinstance(rule, bool):
             return Approval() if rule else None
         if not isinstance(rule, Approval):
@@ -95,5 +180,30 @@ class Toolset(ABC):
     async def tools(self, ctx: ToolContext) -> list[Tool]: ...
 
 
-def unusable(name: str, why: str) -> ConfigError:
-    return ConfigError(f"The tool {name!r} can't be used: {why}.")
+class JsonTool(Tool):
+    """Its arguments are checked by its schema, and passed on as the JSON that they are."""
+
+    def __init__(self, spec: ToolSpec, **options: Unpack[ToolOptions]) -> None:
+        super().__init__(spec._replace(schema=usable_schema(spec.name, spec.schema)), **options)
+        self._inputs = Inputs(self.name, self.spec.schema)
+
+    def validate(self, args: dict[str, Any]) -> Arguments:
+        try:
+            given = plain(self._given(args))
+        except ValueError as error:
+            raise InvalidInputError(self._inputs.what, {"": str(error)}) from None
+        check_schema(self._inputs.what, given, self.spec.schema)
+        return Arguments(detached(given), given)
+
+    def _given(self, args: dict[str, Any]) -> dict[str, Any]:
+        return self._inputs.read(args)
+
+
+class _HandledTool(JsonTool):
+    def __init__(self, spec: ToolSpec, handler: Handler, **options: Unpack[ToolOptions]) -> None:
+        super().__init__(spec, **options)
+        self.returns_later = handler.returns_later
+        self._handler = handler
+
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        return await result_of(self._handler.bound(values, ctx))
