@@ -6,9 +6,10 @@ import upstash_redis
 
 from sayso.errors import StoreError
 from sayso.stores import open_store
-from sayso.stores.base import EMPTY, Freeing, Tail
+from sayso.stores.base import EMPTY, Freeing, Head, Tail
 from sayso.stores.redis import RedisStore
 from sayso.stores.upstash import UpstashStore
+from tests.bench.billing import billed
 from tests.stores.journals import entry, grow, noise
 from tests.support.stores import PASSWORD
 
@@ -57,7 +58,7 @@ async def test_every_command_is_a_script_that_declares_its_keys(backend, store, 
         elif command["client_type"] == "lua":
             assert arguments[0] in words[:count]
             touched += 1
-    assert touched > 20
+    assert touched > 15
     assert {request.operation for request in backend.traffic.log} <= {"EVAL", "EVALSHA"}
 
 
@@ -127,4 +128,35 @@ async def test_a_full_database_lets_a_thread_be_deleted(store, server, fill, siz
         await store.erase("a", head)
     assert await store.read("a") == Tail(head, [(2, noise(size))])
     assert await store.remove("a", head, [entry("2").slot])
+    assert server.dbsize() == 0
+
+
+@both
+async def test_each_call_takes_few_billed_commands(backend, store):
+    await use_every_script(store)
+
+    async def commands(call):
+        before = billed(backend)
+        await call
+        return (billed(backend) - before)["commands"]
+
+    put = [entry(str(number)) for number in range(45)]
+    assert await commands(store.append("a", EMPTY, "t", b"one")) == 3
+    assert await commands(store.append("a", Head(1, "t"), "t", b"two", put)) == 5
+    assert await commands(store.append("a", Head(2, "t"), "t", b"3", [entry("x", b"")])) == 4
+    assert await commands(store.poll("a", Head(3, "t"))) == 1
+    assert await commands(store.read("a")) == 2
+    assert await commands(store.entries("list")) == 3
+    assert await commands(store.remove("b", EMPTY, [slot for slot, _ in put])) == 5
+
+
+@both
+async def test_what_the_first_release_stored_is_read_and_changed(store, server):
+    journal = {"first": "70.t", "head": "71.u", "70": "0:one", "71": "1:tw", "71.1": "o"}
+    server.hset("sayso:journal:a", mapping=journal)
+    server.zadd("sayso:order:list", {"1": 0})
+    server.hset("sayso:values:list", "1", "value")
+    assert await store.read("a") == Tail(Head(71, "u"), [(70, b"one"), (71, b"two")])
+    assert await store.entries("list") == [entry("1")]
+    assert await store.remove("a", Head(71, "u"), [entry("1").slot])
     assert server.dbsize() == 0

@@ -143,15 +143,15 @@ def bytes_written(backend):
     return sum(measure(request.body) for request in backend.traffic.log if request.writes)
 
 
+def item_size(item):
+    """As DynamoDB sizes an item: each attribute's name and value."""
+    values = ((name, *typed) for name, value in item.items() for typed in value.items())
+    return sum(len(n) + len(b64decode(v) if kind == "B" else v.encode()) for n, kind, v in values)
+
+
 def _item_bytes(body):
-    """As DynamoDB sizes items: each attribute's name and value."""
-    size = 0
-    for step in json.loads(body)["TransactItems"]:
-        (action,) = step.values()
-        for name, typed in (action.get("Item") or action["Key"]).items():
-            ((kind, value),) = typed.items()
-            size += len(name) + len(b64decode(value) if kind == "B" else value.encode())
-    return size
+    actions = (action for step in json.loads(body)["TransactItems"] for action in step.values())
+    return sum(item_size(action.get("Item") or action["Key"]) for action in actions)
 
 
 def _json_bytes(body):

@@ -45,6 +45,7 @@ class Wire(socketserver.StreamRequestHandler):
                 if fault == "down":
                     return
                 reply = self.serve(request) if fault in (None, "lost") else self.refuse(fault)
+                backend.traffic.served.append((request, reply))
                 if fault == "lost":
                     return
                 self.wfile.write(reply)
@@ -155,7 +156,7 @@ class RedisWire(Wire):
         while lines := _resp(self.rfile):
             words = [word[:-2].decode() for word in lines[2:12:2]]
             request = _script_request(words, b"".join(lines))
-            if request.operation.startswith("EVAL"):
+            if request.operation.startswith(("EVAL", "HGET")):
                 return request
             self.wfile.write(self.serve(request))  # A new connection's greetings aren't counted.
         return None

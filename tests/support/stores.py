@@ -46,6 +46,8 @@ numbers = itertools.count(1)
 @dataclass
 class Traffic:
     log: list[Request] = field(default_factory=list)
+    #: Each request that was answered, with its reply.
+    served: list[tuple[Request, bytes]] = field(default_factory=list)
 
     @property
     def requests(self):
@@ -58,6 +60,7 @@ class Traffic:
 
     def reset(self):
         self.log.clear()
+        self.served.clear()
 
 
 @dataclass

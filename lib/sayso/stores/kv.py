@@ -1,134 +1,30 @@
-"""A store in Redis, as Lua scripts. `upstash` and `redis` each supply a way to send them.
-
-    sayso:journal:KEY   hash   head, and first: the oldest batch kept, each as POSITION.TOKEN
-                               POSITION: how many further parts the batch has, ":", its first part
-                               POSITION.NUMBER: a further part
-    sayso:staged:KEY    hash   TOKEN.NUMBER: a part whose append hasn't happened yet
-    sayso:order:LIST    zset   the sort keys, all with score 0
-    sayso:values:LIST   hash   each sort key's value
-
-Reads are scripts too: Upstash may serve a plain read, or EVAL_RO, from a replica that is behind.
-"""
+"""A store in Redis, run by scripts. `upstash` and `redis` each supply a way to send them."""
 
 import re
 from abc import abstractmethod
 from codecs import getincrementaldecoder
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha1
+from itertools import chain
 from typing import Any
 
 from sayso.errors import StoreError
 from sayso.stores.base import EMPTY, Entry, Freeing, Head, Slot, Tail, undamaged
+from sayso.stores.kv_scripts import (
+    APPEND,
+    ENTRIES,
+    ERASE,
+    EVEN_IF_FULL,
+    PAGE_BYTES,
+    READ,
+    READ_PART,
+    REMOVE,
+    STAGE,
+)
 from sayso.stores.threaded import CONNECTIONS, ThreadedStore, TransientError, retried
-
-#: The most text in a part or a page. JSON can make it six times longer, and Upstash takes 10 MB.
-PAGE_BYTES = 1_000_000
-#: How long the parts of an append that never happened stay.
-STAGED_SECONDS = 600
-
-# A script that writes has the journal and its staged parts as KEYS, and the head as ARGV[1].
-IF_IT_ENDS_THERE = """
-if (redis.call('HGET', KEYS[1], 'head') or '0.') ~= ARGV[1] then return 0 end
-"""
-# From ARGV[at] on come triples: where the list's keys are in KEYS, negated for a drop; the sort
-# key; the value.
-CHANGE_LISTS = """
-for i = at, #ARGV, 3 do
-  local list = tonumber(ARGV[i])
-  if list > 0 then
-    redis.call('ZADD', KEYS[list], 0, ARGV[i + 1])
-    redis.call('HSET', KEYS[list + 1], ARGV[i + 1], ARGV[i + 2])
-  else
-    redis.call('ZREM', KEYS[-list], ARGV[i + 1])
-    redis.call('HDEL', KEYS[1 - list], ARGV[i + 1])
-  end
-end
-return 1
-"""
-# A full Redis stops a script at its first write, unless that write is one that frees memory. Then
-# it lets the whole script run. So this, which deletes nothing, gets a script past the limit.
-EVEN_IF_FULL = """
-redis.call('HDEL', KEYS[1], '')
-"""
-STAGE = f"""{IF_IT_ENDS_THERE}
-redis.call('HSET', KEYS[2], ARGV[2], ARGV[3])
-redis.call('EXPIRE', KEYS[2], {STAGED_SECONDS})
-return 1
-"""
-# Redis doesn't undo a script that fails, so the head moves only once the batch is in.
-APPEND = f"""{IF_IT_ENDS_THERE}
-local position, token = string.match(ARGV[2], '^(%d+)%.(.*)')
-local parts, at = tonumber(string.match(ARGV[3], '^%d+')), 4
-for i = 1, parts do
-  if redis.call('HEXISTS', KEYS[2], token .. '.' .. i) == 0 then return -1 end
-end
-for i = 1, parts do
-  redis.call('HSET', KEYS[1], position .. '.' .. i, redis.call('HGET', KEYS[2], token .. '.' .. i))
-end
-redis.call('HSET', KEYS[1], position, ARGV[3], 'head', ARGV[2])
-if position == '1' then redis.call('HSET', KEYS[1], 'first', ARGV[2]) end
-if parts > 0 then redis.call('DEL', KEYS[2]) end
-{CHANGE_LISTS}"""
-ERASE = f"""{IF_IT_ENDS_THERE}
-if ARGV[1] == '0.' then return 1 end
-local last, doomed = tonumber(string.match(ARGV[1], '^%d+')), {{}}
-for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
-  local position = string.match(field, '^%d+')
-  if position and tonumber(position) < last then doomed[#doomed + 1] = field end
-end
-redis.call('DEL', KEYS[2])
-for i = 1, #doomed, 500 do
-  redis.call('HDEL', KEYS[1], unpack(doomed, i, math.min(i + 499, #doomed)))
-end
-redis.call('HSET', KEYS[1], 'first', ARGV[1])
-return 1
-"""
-REMOVE = f"""{IF_IT_ENDS_THERE}
-redis.call('DEL', KEYS[1], KEYS[2])
-local at = 2
-{CHANGE_LISTS}"""
-# Gives the first and the head, and then a page of batches: those past ARGV[1] that are kept.
-READ = f"""
-local page = redis.call('HMGET', KEYS[1], 'first', 'head')
-if not page[2] then return {{}} end
-page[1] = page[1] or '1.'
-local from = math.max(tonumber(ARGV[1]) + 1, tonumber(string.match(page[1], '^%d+')))
-local last, size = tonumber(string.match(page[2], '^%d+')), 0
-for start = from, last, 64 do
-  local fields = {{}}
-  for position = start, math.min(start + 63, last) do fields[#fields + 1] = position end
-  for _, batch in ipairs(redis.call('HMGET', KEYS[1], unpack(fields))) do
-    batch = batch or ''
-    size = size + #batch + 1
-    if size > {PAGE_BYTES} and #page > 2 then return page end
-    page[#page + 1] = batch
-  end
-end
-return page
-"""
-READ_PART = """
-local found = redis.call('HMGET', KEYS[1], 'first', 'head', ARGV[1])
-return {found[1] or found[2] and '1.', found[3]}
-"""
-# Gives 1 if the page was cut short by its size, and then each sort key and its value.
-ENTRIES = f"""
-local keys = redis.call('ZRANGEBYLEX', KEYS[1], '(' .. ARGV[1], '+', 'LIMIT', 0, ARGV[2])
-local page, size = {{0}}, 0
-for start = 1, #keys, 64 do
-  local values = redis.call('HMGET', KEYS[2], unpack(keys, start, math.min(start + 63, #keys)))
-  for i, value in ipairs(values) do
-    if size > {PAGE_BYTES} then page[1] = 1 return page end
-    if value then
-      size = size + #value + #keys[start + i - 1]
-      page[#page + 1] = keys[start + i - 1]
-      page[#page + 1] = value
-    end
-  end
-end
-return page
-"""
 
 # What to do about a refusal, by a phrase in it. Its own text may quote the command.
 ADVICE = {
@@ -185,6 +81,14 @@ class KvStore(ThreadedStore):
     @abstractmethod
     def _send(self, command: Sequence[str | int]) -> Any:
         """The reply to one command, as text, integers and lists."""
+
+    async def poll(self, key: str, known: Head) -> Tail:
+        """One plain command, which a replica may answer, tells whether to read."""
+        command = ["HGET", self._journal(key)[0], "head"]
+        name = await self._run(lambda: retried(lambda: self._send(command)))
+        if (name or _name(EMPTY)) == _name(known):
+            return Tail(known, [])
+        return await self.read(key, known.position)
 
     def _append(
         self,
@@ -276,13 +180,15 @@ class KvStore(ThreadedStore):
         self, put: Sequence[Entry], drop: Sequence[Slot]
     ) -> tuple[list[str], list[str | int]]:
         """The keys and arguments that CHANGE_LISTS takes."""
-        changes = [(slot, 1, value.decode()) for slot, value in put]
-        changes += [(slot, -1, "") for slot in drop]
-        names = list(dict.fromkeys(slot.list_name for slot, _, _ in changes))
+        lists: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for slot, value in dict(put).items():
+            lists[slot.list_name][0].extend([slot.sort_key, value.decode()])
+        for slot in drop:
+            lists[slot.list_name][1].append(slot.sort_key)
         arguments: list[str | int] = []
-        for slot, sign, value in changes:
-            arguments += sign * (3 + 2 * names.index(slot.list_name)), slot.sort_key, value
-        return [key for name in names for key in self._list(name)], arguments
+        for words in chain.from_iterable(lists.values()):
+            arguments += len(words), *words
+        return [key for name in lists for key in self._list(name)], arguments
 
     def _journal(self, key: str) -> list[str]:
         return [f"{self._prefix}journal:{key}", f"{self._prefix}staged:{key}"]

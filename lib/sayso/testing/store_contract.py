@@ -119,6 +119,13 @@ class StoreContract:
         assert await store.entries("list") == [entry("1", b"new")]
         assert await store.entries("other") == [entry("2", list_name="other")]
 
+    async def test_an_empty_value_replaces_and_is_replaced(self, store: Store) -> None:
+        head = EMPTY
+        for values in [(b"", b"1"), (b"2", b""), (b"", b"")]:
+            put = [entry("1", values[0]), entry("2", values[1])]
+            head = await grow(store, "a", b"x", after=head, put=put)
+            assert await store.entries("list") == put
+
     async def test_the_fullest_change_of_lists_goes_with_a_big_batch(self, store: Store) -> None:
         put = [entry(f"{number:02}", noise(32 * 1024, number)) for number in range(90)]
         head = await grow(store, "a", noise(2_000_000), put=put)
