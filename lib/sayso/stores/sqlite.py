@@ -1,6 +1,6 @@
 """A store in one SQLite file, which the processes of one machine can share.
 
-A journal's head is its last row, so an append that changes no list is a single statement.
+A journal's head is its last row.
 """
 
 import os
@@ -33,14 +33,10 @@ CREATE TABLE IF NOT EXISTS entries (
 );
 """
 PADDING = "zeroblob(1024)"
-# In each statement that uses this, ?1 is the journal's key, and ?2 and ?3 are the expected head.
-ENDS_THERE = """coalesce(
-    (SELECT position = ?2 AND token = ?3 FROM batches
-     WHERE key = ?1 ORDER BY position DESC LIMIT 1),
-    ?2 = 0
-)"""
-APPEND = f"INSERT INTO batches SELECT ?1, ?2 + 1, ?4, {PADDING}, ?5 WHERE {ENDS_THERE}"
-ERASE = f"DELETE FROM batches WHERE key = ?1 AND position < ?2 AND {ENDS_THERE}"
+HEAD = "SELECT position, token FROM batches WHERE key = ? ORDER BY position DESC LIMIT 1"
+# Checking the head in this statement would make SQLite copy the batch to a temporary table first.
+APPEND = f"INSERT INTO batches VALUES (?, ?, ?, {PADDING}, ?)"
+ERASE = "DELETE FROM batches WHERE key = ? AND position < ?"
 # The last row comes back even when it isn't past ?2, without its body, since it is the head.
 READ = """
 SELECT position, token, CASE WHEN position > ?2 THEN body END FROM batches
@@ -86,10 +82,9 @@ class SqliteStore(ThreadedStore):
         drop: Sequence[Slot],
     ) -> bool:
         with self._database() as db:
-            if put or drop:
-                db.execute("BEGIN IMMEDIATE")
-            if not db.execute(APPEND, (key, *after, token, batch)).rowcount:
+            if _lock_and_get_head(db, key) != after:
                 return False
+            db.execute(APPEND, (key, after.position + 1, token, batch))
             for slot, value in put:
                 db.execute(PUT, (*slot, value))
             for slot in drop:
@@ -104,13 +99,14 @@ class SqliteStore(ThreadedStore):
 
     def _erase(self, key: str, through: Head) -> None:
         with self._database() as db:
-            db.execute(ERASE, (key, *through))
+            if _lock_and_get_head(db, key) == through:
+                db.execute(ERASE, (key, through.position))
+            db.commit()
             _empty_log(db)
 
     def _remove(self, key: str, head: Head, drop: Sequence[Slot]) -> bool:
         with self._database() as db:
-            db.execute("BEGIN IMMEDIATE")
-            if not db.execute(f"SELECT {ENDS_THERE}", (key, *head)).fetchone()[0]:
+            if _lock_and_get_head(db, key) != head:
                 return False
             db.execute("DELETE FROM batches WHERE key = ?", (key,))
             db.executemany(DROP, drop)
@@ -164,6 +160,11 @@ def _connect(path: Path) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def _lock_and_get_head(db: sqlite3.Connection, key: str) -> tuple[int, str]:
+    db.execute("BEGIN IMMEDIATE")
+    return db.execute(HEAD, (key,)).fetchone() or EMPTY
 
 
 def _empty_log(db: sqlite3.Connection) -> None:
