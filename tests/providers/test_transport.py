@@ -124,7 +124,7 @@ async def test_a_token_is_passed_on_at_once_and_cancelling_hangs_up():
     heard = asyncio.Event()
     with ModelServer(says("First", threading.Event()), says("Again")) as server:
         model = server.model()
-        task = asyncio.create_task(ask(model, draft=Draft(heard.set)))
+        task = asyncio.create_task(ask(model, draft=Draft(lambda _: heard.set())))
         await heard.wait()
         [held] = server.sockets
         task.cancel()
