@@ -14,7 +14,7 @@ from sayso.providers.failures import Rejection
 from tests.providers.wire import MODELS, cut_at, decode, thought_of
 from tests.support import needs
 from tests.support.model_server import ModelServer, Reply
-from tests.support.strict_providers import check_types
+from tests.support.provider_rules import check_types
 
 FOUND = sorted((needs.ROOT.parent / "shared/streams").glob("*/*.json"))
 STREAMS = [f"{path.parent.name}/{path.stem}" for path in FOUND] or ["chat/absent"]

@@ -14,7 +14,7 @@ from sayso.models import ModelRequest, ToolSpec
 from sayso.providers import get_model
 from sayso.providers.tool_schemas import fitted
 from tests.providers.wire import MODELS
-from tests.support.strict_providers import check_schema, tool_schemas
+from tests.support.provider_rules import check_schema, tool_schemas
 
 SIMPLEST = {"type", "description", "enum", "anyOf", "items", "properties", "required"}
 
