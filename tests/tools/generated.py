@@ -73,7 +73,9 @@ LEAVES = [
     Kind(set[str], lambda rng: rng.choices("abcd", k=3), sorted),
     Kind(Annotated[str, AfterValidator(str.lower)], lambda rng: rng.choice(["Ab", "CD"])),
     Kind(Annotated[int, AfterValidator(lambda n: n * 100 + 1)], number, converts=True),
-    Kind(Annotated[str, AfterValidator("<{}>".format)], word, factory=fresh_word, converts=True),
+    Kind(
+        Annotated[str, AfterValidator(lambda s: f"<{s}>")], word, factory=fresh_word, converts=True
+    ),
 ]
 
 

@@ -35,7 +35,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from typing_extensions import TypedDict
+from typing_extensions import TypeAliasType, TypedDict
 
 import sayso as ai
 from sayso.data import same
@@ -213,7 +213,7 @@ class Line(BaseModel):
 class Tagged(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    tag: Annotated[str, AfterValidator("tag-{}".format)] = Field(
+    tag: Annotated[str, AfterValidator(lambda tag: f"tag-{tag}")] = Field(
         default_factory=lambda: uuid.uuid4().hex
     )
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -245,7 +245,7 @@ class Reshaped(BaseModel):
         (Stamped, {"price": 4}),
         (Derived, {"price": 4}),
         (Annotated[Reshaped, BeforeValidator(lambda text: {"price": text[1:]})], "$4"),
-        (Annotated[str, AfterValidator(str.split)], "a b"),
+        (Annotated[str, AfterValidator(lambda text: text.split())], "a b"),
     ],
 )
 def test_defaults_are_pinned_and_nothing_is_converted_twice(hint, given):
@@ -338,7 +338,7 @@ class Refund(BaseModel):
 
 
 class Charge(BaseModel):
-    amount: int
+    amount: float
 
 
 @pytest.mark.parametrize(
@@ -364,6 +364,11 @@ def test_a_private_attribute_that_no_input_reaches_is_no_obstacle():
         _cache: dict | None = None
 
     assert taking(Cached).validate({"it": {"path": "a"}}).shown == {"it": {"path": "a"}}
+
+
+def test_an_enums_default_is_shown_under_any_name_of_its_type():
+    for hint in (Colour, TypeAliasType("Paint", Colour), Literal[Colour.RED] | None):
+        assert taking(hint, Colour.RED).validate({}).shown == {"it": "red"}
 
 
 async def test_an_infinite_default_is_shown_and_can_be_sent_back():

@@ -188,6 +188,18 @@ async def test_a_cursor_is_read_in_the_thread_that_made_it(row_factory):
     assert await output_of(query) == [row]
 
 
+async def test_a_result_that_can_be_awaited_is_still_a_result():
+    class Record(dict):
+        def __await__(self):
+            return self
+            yield
+
+    async def fetch():
+        return Record(id=1)
+
+    assert await output_of(ai.tool(fetch)) == {"id": 1}
+
+
 def test_a_later_is_left_alone():
     later = type("Later", (), {})()
     assert as_json(later) is later

@@ -87,9 +87,7 @@ class _Calls:
             except exceptions.ApprovalRequired:
                 await checked(approved=True)  # For the checks that come after that one.
                 return True
-            if self._obj.requires_approval:
-                return True
-        return False
+        return bool(self._obj.requires_approval)
 
     async def run(self, values: Values, ctx: ToolContext) -> Any:
         schema, named = self._obj.function_schema, dict(values)

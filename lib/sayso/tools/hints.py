@@ -10,9 +10,7 @@ from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_ori
 
 from sayso.tools.context import ToolContext
 
-_CONTEXT = re.compile(
-    r"""((\w+\.)*(Optional|Annotated|Union)\[|None *[|,] *|['"])*(\w+\.)*ToolContext\b"""
-)
+_CONTEXT = r"""((\w+\.)*(Optional|Annotated|Union)\[|None *[|,] *|['"])*(\w+\.)*ToolContext\b"""
 
 
 class Hints:
@@ -37,7 +35,7 @@ class Hints:
     def is_context(self, hint: Any) -> bool:
         hint = self._evaluated(hint)
         if isinstance(hint, str):
-            return _CONTEXT.match(hint.strip()) is not None
+            return re.match(_CONTEXT, hint.strip()) is not None
         if get_origin(hint) is Annotated:
             return self.is_context(get_args(hint)[0])
         if is_union(hint):

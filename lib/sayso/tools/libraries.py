@@ -11,7 +11,7 @@ from itertools import zip_longest
 from typing import Any
 
 MASK = "**********"
-_SECRET = re.compile(
+_SECRET = (
     r"(^|_)(password|passwd|pwd|passphrase|secret|token|salt|otp|credentials?|session_data"
     r"|(api|access|private|session|signing)_?key)(_(hash|digest|key|encrypted))?$"
 )
@@ -49,7 +49,7 @@ def _masked(column: Any, value: Any, table: str) -> Any:
 @functools.lru_cache(1024)
 def _is_secret(column: str, table: str) -> bool:
     name = table if table and column in ("key", "value") else column
-    return _SECRET.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()) is not None
+    return re.search(_SECRET, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()) is not None
 
 
 def _cursor(cursor: Any) -> Any:

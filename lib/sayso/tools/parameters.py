@@ -86,6 +86,8 @@ class FunctionParameters:
 def _members(hint: Any) -> list[Any]:
     if get_origin(hint) is Annotated:
         return _members(get_args(hint)[0])
+    if named := getattr(hint, "__value__", None) or getattr(hint, "__supertype__", None):
+        return _members(named)  # A `type` statement, or a NewType.
     return (
         [each for part in get_args(hint) for each in _members(part)] if is_union(hint) else [hint]
     )
@@ -97,7 +99,7 @@ def _is_sentinel(default: Any, hint: Any) -> bool:
         return False
     if isinstance(default, Enum):
         kinds = [each for member in _members(hint) for each in (member, *get_args(member))]
-        return not any(each is default or each in (type(default), Any) for each in kinds)
+        return not any(each in (default, Any, *type(default).__mro__) for each in kinds)
     if hasattr(default, "__get_pydantic_core_schema__") or isinstance(default, Collection):
         return False
     try:

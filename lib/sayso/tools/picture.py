@@ -11,7 +11,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import SchemaSerializer, SchemaValidator, from_json, to_json, to_jsonable_python
 
 from sayso.data import plain, same
@@ -46,7 +46,7 @@ class Picture:
             return to_json(value).decode()
         if value is None or isinstance(value, str | int | float):
             return plain(value)
-        if isinstance(value, RootModel):
+        if _is_root(value):
             return self._any(value.root, self._inside_root(value, choices))
         if (record := self._record(value, choices)) is not None:
             return self._fields(value, record, {})
@@ -75,7 +75,7 @@ class Picture:
             typed = (choice for choice in choices if choice["type"] == "typed-dict")
             fitting = (choice for choice in typed if choice["fields"].keys() & value.keys())
             return min(fitting, key=lambda each: len(value.keys() ^ each["fields"]), default=None)
-        if isinstance(value, RootModel) or not _has_fields(value):
+        if _is_root(value) or not _has_fields(value):
             return None
         return self._schema_of(type(value), choices)
 
@@ -88,7 +88,7 @@ class Picture:
                 return choice
         raise _OpaqueError
 
-    def _inside_root(self, value: RootModel[Any], choices: list[Schema]) -> list[Schema]:
+    def _inside_root(self, value: Any, choices: list[Schema]) -> list[Schema]:
         return self._shapes.choices(self._schema_of(type(value), choices)["schema"])
 
     def _fields(self, owner: Any, record: Schema, given: dict[str, Any]) -> dict[str, Any]:
@@ -138,7 +138,7 @@ class Picture:
         self._pin(parsed, self._top, shown, given)
 
     def _pin(self, value: Any, choices: list[Schema], shown: Any, given: Any) -> None:
-        if isinstance(value, RootModel):
+        if _is_root(value):
             self._pin(value.root, self._inside_root(value, choices), shown, given)
         elif isinstance(shown, dict) and (record := self._record(value, choices)):
             for member in self._shapes.members(record):
@@ -177,6 +177,11 @@ def _object(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     if len(shown := dict(listed)) < len(listed):
         raise _OpaqueError  # One value would hide another.
     return shown
+
+
+def _is_root(value: Any) -> bool:
+    # Not `isinstance`, since importing RootModel builds a schema.
+    return isinstance(value, BaseModel) and value.__pydantic_root_model__
 
 
 def _has_fields(value: Any) -> bool:

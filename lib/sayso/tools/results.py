@@ -41,9 +41,12 @@ async def result_of(function: Callable[[], Any], unwrap: Callable[[Any], Any] | 
         return value if is_later(value) else conversion.convert(value, MAX_DEPTH)
 
     async def awaiting(pending: Any) -> Any:
-        while inspect.isawaitable(pending):
-            pending = await pending
-        return convert(pending)
+        value = await pending
+        # An async decorator may hand on a coroutine. Other awaitables, as some ORMs' objects
+        # are, can give themselves for ever.
+        while inspect.iscoroutine(value):
+            value = await value
+        return convert(value)
 
     async def run_async() -> Any:
         return await awaiting(function())

@@ -5,6 +5,18 @@ from itertools import combinations
 
 from sayso.tools.shapes import RECORDS, Schema, Shapes, runs_own_code
 
+_WRITTEN_AS_TEXT = {
+    "str",
+    "bytes",
+    "date",
+    "datetime",
+    "decimal",
+    "time",
+    "timedelta",
+    "url",
+    "uuid",
+}
+
 
 def obstacles(shapes: Shapes) -> Iterator[str]:
     for record in shapes.choices(shapes.root):
@@ -64,5 +76,9 @@ def _outline(shapes: Shapes, record: Schema) -> dict[str, list[object]]:
 
 
 def _kind(shapes: Shapes, schema: Schema) -> object:
+    if schema["type"] in ("int", "float"):
+        return "number"
+    if schema["type"] in _WRITTEN_AS_TEXT:
+        return "text"
     inner = [each.get("cls", each["type"]) for each in shapes.contents([schema])]
     return schema["type"], schema.get("cls"), schema.get("expected"), inner

@@ -18,6 +18,8 @@ if sys.version_info >= (3, 14):
 else:
     _signature = inspect.signature
 
+#: A proxy may answer to `__wrapped__` without end.
+_MAX_LAYERS = 100
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
@@ -73,7 +75,9 @@ class Signature:
 
 
 def layers(function: Any) -> Iterator[Any]:
-    while function is not None:
+    for _ in range(_MAX_LAYERS):
+        if function is None:
+            return
         yield function
         if isinstance(function, functools.partial):
             function = function.func
