@@ -45,6 +45,8 @@ def create_app(
     """
     if not isinstance(agent, Agent):
         raise ConfigError("create_app takes an ai.Agent.")
+    if context is not None and not (isinstance(context, type) and issubclass(context, BaseModel)):
+        raise ConfigError("context= takes a pydantic model: the class, not an instance.")
     settings, missing = Settings.read(), list[str]()
 
     def attempt(build: Callable[[], Part]) -> Part | None:

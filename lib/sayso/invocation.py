@@ -5,7 +5,7 @@ A platform freezes or kills the process once the handler returns, so no task may
 
 import asyncio
 from collections.abc import Coroutine
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import Any, Self
 
 _current: ContextVar["Invocation | None"] = ContextVar("sayso_invocation", default=None)
@@ -39,7 +39,7 @@ class Invocation:
         #: Some of its time has gone on a turn, whether driven here or followed.
         self.has_waited = False
         self.ended = False
-        self._tasks: set[asyncio.Task[object]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
     def reserve(self) -> float:
@@ -58,9 +58,12 @@ class Invocation:
         """No later invocation would have much more time for a turn than this one has now."""
         return not self.has_waited or self.share_used < 0.25
 
-    def spawn(self, work: Coroutine[Any, Any, object]) -> None:
-        """Run `work`, which handles its own errors, to its end, whatever becomes of the caller."""
-        task = asyncio.create_task(work)
+    def spawn(self, work: Coroutine[Any, Any, object], context: Context) -> None:
+        """Run `work`, which handles its own errors, to its end, whatever becomes of the caller.
+
+        It sees this invocation and the variables in `context`, and none of the caller's.
+        """
+        task = asyncio.create_task(work, context=added_to(context))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -80,6 +83,12 @@ class Invocation:
         self.ended = True
         if cancelled:
             raise cancelled
+
+
+def added_to(context: Context) -> Context:
+    """`context`, with the current invocation in it."""
+    context.run(_current.set, _current.get())
+    return context
 
 
 def current() -> Invocation | None:

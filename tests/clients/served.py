@@ -79,7 +79,7 @@ async def show(n: int, ctx: ai.ToolContext) -> dict:
     ctx.emit(events.DataEvent(data_type="weather", data={"sky": "a\u2028b"}, id="w"))
     ctx.emit(events.SuggestionEvent(suggestions=["More?"]))
     ctx.emit(events.ProgressEvent(message="Found", fraction=1))
-    return {"result": {"temp": "15C"}, "origin": {"tool": "show"}, "error": False}
+    return {"temp": "15C"}
 
 
 class Puppet(Model):

@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import openai
 import pytest
 
@@ -33,6 +34,12 @@ class Sdk:
     def again(self):
         self.messages.pop()
         return self.send()
+
+    def send_again(self):
+        """After an error, naming the conversation that it happened in."""
+        headers = {"authorization": f"Bearer {self.user.name}"}
+        newest = httpx.get(f"{self.user.url}/api/chat", headers=headers).json()["threads"][0]
+        return self.send(metadata={"conversation_id": newest["id"]})
 
     def send(self, seconds=30, **parameters):
         body = {"model": "sayso", "messages": self.messages, **parameters}
@@ -120,7 +127,7 @@ def test_errors_parse(sdk, stream):
     with pytest.raises(ClientError, match="The model is down") as failed:
         sdk.say("look:1 | ! Done.")
     assert (failed.value.status, failed.value.code) == (None if stream else 500, "model_failed")
-    assert (sdk.send()["content"], sdk.user.ran) == ("Done. ", ["look:1"])
+    assert (sdk.send_again()["content"], sdk.user.ran) == ("Done. ", ["look:1"])
 
 
 def test_the_sdks_retry_after_a_timeout_runs_no_tool_twice(runtime, user):
@@ -159,7 +166,8 @@ def test_a_job_that_outlasts_its_function_goes_on_when_asked_again(node, brief_d
     with pytest.raises(ClientError, match="same request again") as cut:
         sdk.say("|".join(steps))
     assert (cut.value.status, cut.value.code) == (504, "unfinished")
-    assert (sdk.send()["content"], sdk.user.ran) == ("Done. ", steps)
+    again = sdk.send_again()
+    assert (again["content"], sdk.user.ran) == ("Done. ", steps)
 
 
 def test_the_models(user):

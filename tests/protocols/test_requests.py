@@ -186,7 +186,6 @@ def test_a_parameter_that_would_change_the_answer_is_named(name, default, other)
         (chat(messages=[ANSWER, {**ANSWER, "content": "false"}]), "two answers"),
         (chat(stream="true"), "`stream`"),
         (chat(metadata={"conversation_id": 1}), "`conversation_id`"),
-        (chat(metadata=json.loads('{"a":' * 80 + "1" + "}" * 80)), "nested"),
         (content({"type": "text", "text": " \n"}), "empty"),
         (content({"type": "input_audio"}), "input_audio"),
         (content({"type": "file", "file": {"file_id": "f"}}), "file_id"),

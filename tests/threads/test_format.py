@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import sayso as ai
+from sayso.conversation.replay import BROKE_OFF
 from sayso.stores import open_store
 from sayso.stores.base import EMPTY, Entry, Head, Slot
 from sayso.testing import ScriptedModel
@@ -19,12 +20,20 @@ VIEWS = json.loads(SAMPLE.with_name("format-1.views.json").read_bytes())
 
 
 def holds(new, old):
-    """A later release may add fields to what it shows, and may drop or change none."""
+    """A later release may add to what it shows, and may drop or change nothing.
+
+    There are two exceptions. The owner is no longer shown roles, or details that were meant for
+    a role. And the text of a step that broke off now ends in a mark that says so.
+    """
     if isinstance(old, dict):
-        return all(name in new and holds(new[name], value) for name, value in old.items())
+        hidden = ("roles", "details") if old.get("role") else ("roles",)
+        return all(
+            name in new and holds(new[name], v) for name, v in old.items() if name not in hidden
+        )
     if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
-    return new == old
+        rest = iter(new)
+        return all(any(holds(item, wanted) for item in rest) for wanted in old)
+    return new == old or (isinstance(old, str) and new == old + BROKE_OFF)
 
 
 async def replay(writes, store):

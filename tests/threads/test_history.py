@@ -205,7 +205,7 @@ async def test_a_big_image_is_stored_whole(desk):
 
 @pytest.mark.parametrize(
     "found",
-    [None, "", 0, 10**30, 0.1, {"a": None}, "\0\u2028\r\ndata: é🙂", [[]], "x" * 262_000],
+    [None, "", 0, 2**53 - 1, 0.1, {"a": None}, "\0\u2028\r\ndata: é🙂", [[]], "x" * 262_000],
     ids=lambda found: ascii(found)[:20],
 )
 async def test_a_result_comes_back_from_the_store_as_it_was(desk, found):

@@ -17,7 +17,7 @@ async def test_the_audit_trail_says_who_asked_who_decided_and_what_ran(desk):
     )
     asked, approved, started, ended = await audit(chat)
     assert (asked["by"], asked["tool"], asked["input"]) == ("ann", "refund", {"amount": 40})
-    assert (approved["by"], approved["roles"], approved["reason"]) == ("rita", ["reviewer"], "Half")
+    assert (approved["by"], approved["reason"]) == ("rita", "Half")
     assert (started["input"], ended["output"]) == ({"amount": 20}, "Paid 20")
     assert asked["at"] < approved["at"] <= started["at"] <= ended["at"]
 

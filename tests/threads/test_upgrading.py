@@ -46,7 +46,7 @@ async def test_released_threads_open_go_on_and_leave_nothing_behind(released, de
     for path, then in views.items():
         if path != "/api/chat/owed":
             now = ok(await client(app).get(path))
-            assert holds(now, without_roles(then)), path
+            assert holds(now, then), path
     assert set(await waiting_for(app, FAY)) == {"expiring"}
     assert set(await waiting_for(app, gus)) == {"confirm", "staff", "expiring", "regenerated"}
 
@@ -65,12 +65,6 @@ async def test_released_threads_open_go_on_and_leave_nothing_behind(released, de
     desk.ahead += 3 * DAY
     assert (await make_app(store).threads.sweep())["removed"] == len(THREADS) + 1
     assert await store.entries(KEYS.used) == await store.entries(format1.used(KEYS)) == []
-
-
-def without_roles(view):
-    """The owner is no longer shown anyone's roles."""
-    entries = [{k: v for k, v in each.items() if k != "roles"} for each in view.get("entries", ())]
-    return {**view, "entries": entries} if entries else view
 
 
 async def test_after_a_rollback_the_release_refuses_what_was_written_since():

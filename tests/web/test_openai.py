@@ -169,22 +169,30 @@ async def test_a_retry_does_not_get_an_old_answer(ann, later):
     assert ann.ran == ["look:1"] * 2
 
 
-async def test_identical_requests_on_two_instances_are_one_turn():
+async def test_retries_on_two_instances_are_one_turn():
     store = MemoryStore()
     callers = [Caller(desk.make(store=store), name) for name in [uuid.uuid4().hex] * 2]
-    asked = await asyncio.gather(*(c.ask("look:1 pay:2") for c in callers for _ in range(5)))
+    asked = await asyncio.gather(
+        *(c.ask("look:1 pay:2", retries=1) for c in callers for _ in range(5))
+    )
     [id] = {id for message in asked for id in ids(message)}
     done = await asyncio.gather(*(c.ask(tool(id)) for c in callers for _ in range(5)))
     assert {message["content"] for message in done} == {"Done. "}
     assert callers[0].ran == ["look:1", "pay:2"]
 
 
-async def test_an_identical_request_joins_a_running_turn(ann):
+async def test_a_retry_joins_a_running_turn(ann):
     first = await ann.started("Wait hold:1")
-    second = asyncio.create_task(ann.ask("Wait hold:1"))
+    second = asyncio.create_task(ann.ask("Wait hold:1", retries=1))
     await asyncio.sleep(0.02)
     desk.held[ann.name].set()
     assert (await first, ann.ran) == (await second, ["hold:1"])
+
+
+async def test_end_users_behind_one_key_who_say_the_same_never_share_a_thread(ann):
+    asked = await asyncio.gather(*(ann.post("pay:1") for _ in range(5)))
+    asked.append(await ann.post("pay:1"))
+    assert len({response.json()["conversation_id"] for response in asked}) == 6
 
 
 async def test_other_people_and_end_users_never_join(ann):
@@ -199,16 +207,24 @@ async def test_an_answer_that_nobody_got_is_kept_for_a_while(ann, later):
     await asyncio.sleep(0.01)
     desk.held[ann.name].set()
     await asyncio.wait([request])
-    assert ((await ann.ask("hold:1"))["content"], ann.ran) == ("Done. ", ["hold:1"])
+    named = {
+        "metadata": {
+            "conversation_id": (await ann.app.threads.recent(ai.Principal(ann.name))).items[0]["id"]
+        }
+    }
+    assert ((await ann.ask("hold:1", **named))["content"], ann.ran) == ("Done. ", ["hold:1"])
     later(901)
-    await ann.ask("hold:1")
+    await ann.ask("hold:1", **named)
     assert ann.ran == ["hold:1"] * 2
 
 
 async def test_once_a_tool_has_started_no_answer_invites_a_retry(ann):
     failed = await ann.post("look:1 | Half !")
     assert (refusal(failed), failed.headers["x-should-retry"]) == ((500, "model_failed"), "false")
-    assert ((await ann.ask("look:1 | Half !"))["content"], ann.ran) == ("Half ", ["look:1"])
+    assert ((await ann.ask("look:1 | Half !", retries=1))["content"], ann.ran) == (
+        "Half ",
+        ["look:1"],
+    )
 
 
 async def test_a_failed_message_that_the_client_keeps_is_not_said_again(ann):
@@ -225,12 +241,12 @@ async def test_a_hand_off_is_an_error_that_the_same_request_mends(monkeypatch):
     ann = Caller(desk.make())
     cut = await ann.post("look:1 | look:2 | look:3")
     assert (refusal(cut), ann.ran) == ((504, "unfinished"), [])
-    cut = await ann.post("look:1 | look:2 | look:3")
+    cut = await ann.post("look:1 | look:2 | look:3", retries=1)
     assert (cut.headers["x-should-retry"], ann.ran) == ("false", ["look:1"])
-    streamed = chunks_of(await ann.post("look:1 | look:2 | look:3", stream=True))
+    streamed = chunks_of(await ann.post("look:1 | look:2 | look:3", retries=1, stream=True))
     assert streamed[-1]["error"]["code"] == "unfinished"
     assert (await ann.app.threads.sweep())["resumed"] == 1
-    assert (await ann.ask("look:1 | look:2 | look:3"))["content"] == "Done. "
+    assert (await ann.ask("look:1 | look:2 | look:3", retries=1))["content"] == "Done. "
     assert ann.ran == ["look:1", "look:2", "look:3"]
 
 
@@ -256,7 +272,7 @@ async def test_only_an_explicit_true_approves(ann, content):
     first, second = ids(await ann.ask("pay:1 pay:2"))
     response = await ann.post(tool(first), tool(second, content))
     assert (response.status_code, ann.ran) == (400, [])
-    assert ids(await ann.ask("pay:1 pay:2")) == [first, second]
+    assert ids(await ann.ask("pay:1 pay:2", retries=1)) == [first, second]
 
 
 @pytest.mark.parametrize(("first", "then"), [(YES, NO), (NO, YES)])
@@ -301,7 +317,7 @@ async def test_a_follow_up_outlives_its_thread(ann):
 async def test_an_approval_that_the_caller_may_not_decide(ann, content):
     asked = await ann.ask("wire:1 pay:2")
     wire, pay = ids(asked)
-    arguments = {"tool": "wire", "input": {"n": 1}, "details": {"to": "Bo"}, "role": "finance"}
+    arguments = {"tool": "wire", "input": {"n": 1}, "role": "finance"}
     assert json.loads(asked["tool_calls"][0]["function"]["arguments"]) == arguments
     assert ids(await ann.ask(asked, tool(wire, content))) == [pay]
     history = (asked, tool(wire, content), {"role": "assistant"}, tool(pay))

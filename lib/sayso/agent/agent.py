@@ -47,8 +47,14 @@ class Agent(Runnable):
         awaited with the messages before a call starts and after it ends; if it raises, nothing
         more starts.
         """
-        if not messages:
-            raise ConfigError("agent.run needs at least one message, such as ai.user_message(...).")
+        if not isinstance(model, Model):
+            raise ConfigError("agent.run's first argument is a model, from ai.get_model(...).")
+        is_list = isinstance(messages, Sequence) and len(messages) > 0
+        if not (is_list and all(isinstance(each, Message) for each in messages)):
+            raise ConfigError(
+                "agent.run takes a list of at least one message, such as [ai.user_message(...)]. "
+                "Load saved ones with ai.messages.Message.model_validate."
+            )
         ctx = ToolContext(principal=principal, thread_id=thread_id, context=context)
         deadline = None if time_budget is None else asyncio.get_running_loop().time() + time_budget
         reply_id = messages[-1].reply_id or new_id("msg")

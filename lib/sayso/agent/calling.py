@@ -177,7 +177,11 @@ class BoundCall:
         self.ledger.check()
         if not budget.fits(tool.timeout):
             raise Halt("handoff")
-        self.ledger.record(CallStarted(call_id=self.id, at=first_start or now()))
+        is_unasked = callable(tool.require_approval) and self._call.approval is None
+        cleared_by = "rule" if is_unasked else None
+        self.ledger.record(
+            CallStarted(call_id=self.id, at=first_start or now(), cleared_by=cleared_by)
+        )
         try:
             await self.ledger.save_before_acting()
             if budget.left <= 0:

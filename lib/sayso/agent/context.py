@@ -143,13 +143,12 @@ class Context:
         return step.model_copy(update={"window": window, "parts": parts})
 
     def _request(self, window: Window) -> ModelRequest:
-        output = self._agent.output
         return ModelRequest(
             windows.visible(self.messages, window),
             self.instructions,
             [tool.spec for tool in self._bench.offer.tools.values()],
             _unforced(self.settings) if self.settings and self.steps else self.settings,
-            output.model_json_schema() if output else None,
+            self._agent.output_schema,
         )
 
     def _last_step_id(self) -> str:

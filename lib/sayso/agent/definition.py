@@ -38,15 +38,33 @@ class Definition:
         max_steps: int = 50,
         suggestions: Iterable[str] = (),
     ) -> None:
+        if isinstance(tools, str):
+            raise ConfigError("An agent's first argument is its tools. Pass text as instructions=.")
+        if output is not None and not (isinstance(output, type) and issubclass(output, BaseModel)):
+            raise ConfigError(
+                "output= takes a pydantic model, since providers answer with an object. Make one "
+                f"with a field of the type {output!r}."
+            )
+        if not (instructions is None or isinstance(instructions, str) or callable(instructions)):
+            raise ConfigError(
+                "instructions= takes a string, or a function of ctx that returns one."
+            )
+        if not isinstance(settings, ModelSettings | None):
+            raise ConfigError("settings= takes an ai.ModelSettings(...).")
+        if not (isinstance(max_steps, int) and max_steps > 0):
+            raise ConfigError("max_steps= takes a whole number above zero.")
+        if isinstance(tools, Tool | Toolset):
+            tools = [tools]
         self.tools = tools if callable(tools) else tuple(tools)
         self.instructions = instructions
         self.settings = settings
         #: The model that the final answer must fit; see `Stream.output`.
         self.output = output
+        self.output_schema = output.model_json_schema() if output else None
         #: The most model steps in one reply, over all of its requests.
         self.max_steps = max_steps
         #: What the page suggests in an empty thread.
-        self.suggestions = tuple(suggestions)
+        self.suggestions = (suggestions,) if isinstance(suggestions, str) else tuple(suggestions)
         if not callable(self.tools):
             _by_name(tool for tool in self.tools if not isinstance(tool, Toolset))
 

@@ -112,7 +112,7 @@ class Run:
         history = self._ledger.history
         self._ledger.record(*closing(history, "the agent's loop ended"))
         try:
-            self._agent.parse_output(last_text(history, self._setup.reply_id))
+            self._agent.parse_output(history.last_text(self._setup.reply_id))
         except ModelError as error:
             return Halt("error", error)
         return Halt("done")
@@ -123,8 +123,3 @@ class Run:
         if isinstance(halt, _OutOfTime) and self._setup.budget.fresh:
             return Halt("error", step_too_long())
         return halt
-
-
-def last_text(history: History, reply_id: str) -> str:
-    steps = [message for message in history.reply(reply_id) if message.role == "assistant"]
-    return steps[-1].text if steps else ""

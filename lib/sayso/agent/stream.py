@@ -3,16 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from sayso.agent.answers import Answers
 from sayso.agent.hooks import answerable
 from sayso.agent.host import Host, Setup, Status
-from sayso.agent.run import Run, Runnable, last_text
+from sayso.agent.run import Run, Runnable
 from sayso.conversation.changes import Change, closing
 from sayso.conversation.draft import Draft
 from sayso.conversation.history import History
 from sayso.conversation.replay import Replay
+from sayso.errors import ConfigError
 from sayso.events import Event, HookEvent, MessageEndEvent, MessageStartEvent, StreamEndEvent
 from sayso.messages import Message, Settlement, Usage, Wait, finish_reason, total_usage
 
@@ -54,6 +55,7 @@ class Stream(Host):
         self._changed = asyncio.Event()
         self._error: Exception | None = None
         self._block = ExitStack()
+        self._run: Run | None = None
         self._task: asyncio.Task[None] | None = None
         self._events: AsyncIterator[Event] | None = None
 
@@ -74,7 +76,7 @@ class Stream(Host):
     @property
     def text(self) -> str:
         """The text of the reply's last step."""
-        return last_text(self._history, self.reply_id)
+        return self._history.last_text(self.reply_id)
 
     @property
     def output(self) -> Any:
@@ -83,7 +85,8 @@ class Stream(Host):
 
     def stop(self) -> None:
         """Start nothing more. The model is cut off, and running calls are left to finish."""
-        self._run.stop()
+        if self._run:
+            self._run.stop()
 
     async def save(self, changes: list[Change]) -> None:
         reply, self._is_saved = self._history.reply(self.reply_id), False
@@ -103,22 +106,32 @@ class Stream(Host):
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._block:
-            if self._task and not self._task.done():
+            if self._run and self._task and not self._task.done():
                 self._run.stop(cancel_calls=isinstance(error, asyncio.CancelledError))
                 await asyncio.wait([self._task])
                 if self._error and error is None:
                     raise self._error
 
     def __aiter__(self) -> AsyncIterator[Event]:
-        self._events = self._events or self._stream()
+        if self._run is None:
+            raise _not_entered()
+        self._events = self._events or self._stream(self._run)
         return self._events
 
-    async def _drive(self) -> None:
+    def __await__(self) -> NoReturn:
+        raise _not_entered()
+
+    def __enter__(self) -> NoReturn:
+        raise _not_entered()
+
+    __iter__ = __exit__ = __enter__
+
+    async def _drive(self, run: Run) -> None:
         if not self._saved_reply:
             for change in closing(self._history, "the user sent a new message"):
                 change.apply(self._history)
                 self._is_saved = False
-        status, self._error, unsaved = await self._run.drive()
+        status, self._error, unsaved = await run.drive()
         try:
             if unsaved or not self._is_saved:
                 await self.save(unsaved)
@@ -126,13 +139,13 @@ class Stream(Host):
             self._error = self._error or error
         self.outcome = "error" if self._error else status
 
-    async def _stream(self) -> AsyncIterator[Event]:
+    async def _stream(self, run: Run) -> AsyncIterator[Event]:
         replay = Replay()
         for _ in replay.advance(self._saved_reply, {}):
             pass  # The caller has had these from an earlier run.
         saved_waits = set(self._history.pending)
         yield MessageStartEvent(message_id=self.reply_id)
-        task = self._task = asyncio.create_task(self._drive())
+        task = self._task = asyncio.create_task(self._drive(run))
         task.add_done_callback(lambda _: self._changed.set())
         await asyncio.sleep(0)
         for wait in self.pending:
@@ -155,3 +168,9 @@ class Stream(Host):
             yield event
         yield MessageEndEvent(finish_reason=finish_reason(self._saved_reply), usage=self.usage)
         yield StreamEndEvent()
+
+
+def _not_entered() -> ConfigError:
+    return ConfigError(
+        "Use `async with agent.run(...) as stream:`, and then `async for event in stream:`."
+    )

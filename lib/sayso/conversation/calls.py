@@ -3,8 +3,12 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from sayso.messages import ApprovalWait, Message, ToolCallPart, ToolResult, Wait
 from sayso.messages.parts import unknown_outcome
+
+_BRIEF_CHARACTERS = 500
 
 
 class Call(NamedTuple):
@@ -38,6 +42,14 @@ class Call(NamedTuple):
         if isinstance(gate, ApprovalWait) and gate.edited_input is not None:
             return gate.edited_input
         return self.part.args if gate is None or gate.input is None else gate.input
+
+    @property
+    def brief_input(self) -> dict[str, Any]:
+        """The same for a list of calls, where arguments that are long are cut."""
+        text = to_json(self.input).decode()
+        if len(text) <= _BRIEF_CHARACTERS:
+            return self.input
+        return {"truncated": True, "preview": text[:_BRIEF_CHARACTERS]}
 
     @property
     def edited_input(self) -> dict[str, Any] | None:

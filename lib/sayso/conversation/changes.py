@@ -47,9 +47,10 @@ class CallStarted(Data):
     type: Literal["started"] = "started"
     call_id: str
     at: float
+    cleared_by: str | None = None
 
     def apply(self, history: History) -> None:
-        history.update(self.call_id, started_at=self.at)
+        history.update(self.call_id, started_at=self.at, cleared_by=self.cleared_by)
 
 
 class CallHeld(Data):

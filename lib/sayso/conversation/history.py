@@ -19,6 +19,8 @@ class History:
         self.open_calls: dict[str, None] = {}
         #: By id, oldest first.
         self.pending: dict[str, Wait] = {}
+        #: The calls that needed approval, or a rule's word that they didn't: each one's tool.
+        self.gated: dict[str, str] = {}
         #: A call's, wait's or replaceable part's position in `all`, and its index in that message.
         self._places: dict[Hashable, tuple[int, int]] = {}
         self._steps: dict[str, int] = {}
@@ -42,6 +44,10 @@ class History:
 
     def reply(self, reply_id: str | None) -> list[Message]:
         return [self.all[at] for at in self.positions_of(reply_id)]
+
+    def last_text(self, reply_id: str | None) -> str:
+        """That of a reply's last step."""
+        return next((m.text for m in self.reply(reply_id)[::-1] if m.role == "assistant"), "")
 
     def positions_of(self, reply_id: str | None) -> tuple[int, ...]:
         return self._replies.get(reply_id, ())
@@ -99,9 +105,13 @@ class History:
             return
         if part.type == "tool-call":
             _keep_if(part.result is None, self.open_calls, part.id, None)
+            if part.cleared_by:
+                self.gated[part.id] = part.name
         elif part.type == "hook":
             _keep_if(part.status == "pending", self.pending, part.hook_id, part)
             if part.tool_call_id and name not in self._places:
+                if part.kind == "approval":
+                    self.gated[part.tool_call_id] = part.label
                 earlier = self._waits_of_calls.get(part.tool_call_id, ())
                 self._waits_of_calls[part.tool_call_id] = (*earlier, part.hook_id)
         self._places[name] = place

@@ -14,7 +14,14 @@ from sayso import events
 from sayso.conversation.calls import Call, calls_of
 from sayso.conversation.draft import Draft
 from sayso.events import Event
-from sayso.messages import ApprovalWait, Message, Part, ToolCallPart, Wait
+from sayso.messages import ApprovalWait, DataPart, Message, Part, TextPart, ToolCallPart, Wait
+
+#: Follows the words of a step that didn't finish, so that nobody takes them for a whole answer.
+BROKE_OFF = "\n\n[The answer broke off here.]"
+_BROKE_OFF_PARTS = (
+    TextPart(text=BROKE_OFF),
+    DataPart(name="notice", data={"code": "cut_off", "message": "The answer broke off here."}),
+)
 
 
 class Stage(IntEnum):
@@ -56,6 +63,7 @@ class Replay:
         self._told: dict[tuple[str, int], Part] = {}
         #: How many events of each draft have been told.
         self._streamed: dict[str, int] = {}
+        self._last_streamed: Draft | None = None
         self._muted: str | None = None
         self._in_step = False
 
@@ -128,6 +136,8 @@ class Replay:
         self._told.update({(step.id, index): part for index, part in fixed[:extras]})
 
     def _step(self, step: Message, draft: Draft | None) -> Iterator[Event]:
+        if step.finish_reason == "interrupted" and step.text:
+            step = step.model_copy(update={"parts": (*step.parts, *_BROKE_OFF_PARTS)})
         if step.id not in self._entered:
             yield from self._enter(step, draft)
             self._entered.add(step.id)
@@ -148,6 +158,8 @@ class Replay:
         had = None if step.id in self._streamed else self._match(step)
         if had is None and draft and draft.events:
             yield from self._stream(draft)
+            if step.finish_reason == "interrupted" and step.text:
+                yield events.TextChunkEvent(content=BROKE_OFF)
             return
         if had is None:
             yield from self._begin_step()
@@ -185,13 +197,24 @@ class Replay:
         new = draft.events[streamed:]
         if new:
             yield from () if streamed else self._begin_step()
-            self._streamed[draft.id] = streamed + len(new)
+            self._streamed[draft.id], self._last_streamed = streamed + len(new), draft
             yield from new
 
     def _begin_step(self) -> Iterator[Event]:
+        if self._holds_lost_words():
+            yield events.TextChunkEvent(content=BROKE_OFF)
         yield from self._leave_step()
         self._in_step = True
         yield events.StepStartEvent()
+
+    def _holds_lost_words(self) -> bool:
+        """Whether the reader's last step died with its instance, and was never stored."""
+        draft, self._last_streamed = self._last_streamed, None
+        if draft:
+            is_lost = draft.id not in self._entered
+            return is_lost and any(type(each) is events.TextChunkEvent for each in draft.events)
+        held = self._known.pop() if self._known else None
+        return bool(held and held.words and not held.calls and not held.words.endswith(BROKE_OFF))
 
     def _leave_step(self) -> Iterator[Event]:
         if self._in_step:

@@ -18,6 +18,8 @@ class Prompt(NamedTuple):
     earlier: Sequence[Message] = ()
     #: If not, a known id is a repeat, whatever the message says.
     may_edit: bool = True
+    #: A known id is refused, since the server made it up and another request got there first.
+    must_be_new: bool = False
 
 
 class Decision(NamedTuple):

@@ -87,6 +87,8 @@ class ToolCallPart(Data):
     state: ProviderState | None = None
     #: Stored before the tool runs. With no result beside it, the outcome is unknown.
     started_at: float | None = None
+    #: Why a call that has a rule started with nobody asked: `rule` if the rule let it pass.
+    cleared_by: str | None = None
     #: What `ctx.once` has kept, by name.
     kept: dict[str, Any] | None = None
     result: ToolResult | None = None

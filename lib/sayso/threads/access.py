@@ -1,7 +1,7 @@
-"""Who may know of a wait, vote on it, or edit it."""
+"""Who may know of a wait, vote on it, edit it, and see what surrounds it."""
 
 from sayso.errors import NotFoundError
-from sayso.messages import Wait
+from sayso.messages import Message, Wait
 from sayso.principal import Principal
 from sayso.threads.keys import split_approval_id
 from sayso.threads.state import Thread
@@ -38,3 +38,21 @@ def may_vote(thread: Thread, person: Principal, wait: Wait) -> bool:
 def may_edit(thread: Thread, person: Principal, wait: Wait) -> bool:
     has_standing = wait.kind == "approval" and person.holds(wait.role or "reviewer")
     return has_standing and wait.may_settle(person, thread.owner)
+
+
+def sees_details(thread: Thread, person: Principal, wait: Wait) -> bool:
+    """Details that were meant for a role are not for the person who asked."""
+    if wait.role is None or wait.may_settle(person, thread.owner):
+        return True
+    return person.holds("admin") and not thread.is_owned_by(person)
+
+
+def conversation_for(thread: Thread, person: Principal, wait: Wait) -> list[Message]:
+    """What led to a wait, and the rest of that reply. An admin who can't decide sees none of it."""
+    history = thread.history
+    reply = history.positions_of(history.step_of(wait.hook_id).reply_id)
+    if not (thread.is_owned_by(person) or wait.may_settle(person, thread.owner)):
+        return []
+    if reply[0] in history.cut:
+        return history.all[reply[0] - 1 : reply[-1] + 1]
+    return history.up_to(reply[-1] + 1)

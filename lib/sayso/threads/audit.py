@@ -26,6 +26,12 @@ def trail(batches: Sequence[Batch]) -> list[AuditEntry]:
     return entries
 
 
+def for_the_owner(entry: AuditEntry) -> AuditEntry:
+    """Without anyone's roles, or details that were meant for a role."""
+    hidden = ("roles", "details") if entry.get("role") else ("roles",)
+    return {name: value for name, value in entry.items() if name not in hidden}
+
+
 def kept_after_deletion(
     entries: Sequence[AuditEntry], by: str, at: float
 ) -> tuple[AuditEntry, ...]:

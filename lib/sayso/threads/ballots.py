@@ -22,6 +22,7 @@ class Verdict(NamedTuple):
 class Ballot(NamedTuple):
     #: Those that count: an edit voids the ones before it.
     votes: tuple[Vote, ...] = ()
+    voided: tuple[Vote, ...] = ()
     #: The latest vote that edited the arguments.
     edit: Voted | None = None
     #: How many edits have left the approval open.
@@ -33,18 +34,19 @@ class Ballot(NamedTuple):
         cast = vote.cast
         if cast.granted is None:
             return Ballot((vote,), verdict=Verdict("answered", Settlement("resolved", cast.data)))
-        is_edit = cast.input is not None
-        votes, edit = ((vote,), cast) if is_edit else ((*self.votes, vote), self.edit)
+        if cast.input is None:
+            ballot = self._replace(votes=(*self.votes, vote))
+        else:
+            ballot = self._replace(votes=(vote,), voided=(*self.voided, *self.votes), edit=cast)
+        votes, edit = ballot.votes, ballot.edit
         if cast.granted and len(votes) < wait.count:
-            return Ballot(votes, edit, self.revision + is_edit)
+            return ballot._replace(revision=self.revision + (edit is cast))
         resolution = present(granted=cast.granted, reason=cast.reason, input=edit and edit.input)
         if cast.granted:
             approvers = [each.cast.by.model_dump(mode="json", exclude_none=True) for each in votes]
             resolution.update(approvers=approvers, decided_at=vote.at)
         status: Literal["approved", "denied"] = "approved" if cast.granted else "denied"
-        return Ballot(
-            votes, edit, self.revision, Verdict(status, Settlement("resolved", resolution))
-        )
+        return ballot._replace(verdict=Verdict(status, Settlement("resolved", resolution)))
 
     def vote_of(self, person: Principal) -> Vote | None:
         return next((vote for vote in self.votes if vote.cast.by.identity == person.identity), None)

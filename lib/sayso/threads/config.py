@@ -1,19 +1,24 @@
 """What an app's turns are run with: its agent, its model, and the client's context."""
 
-from collections.abc import Iterator
+import asyncio
+import json
+from collections.abc import Coroutine, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
 from pydantic_core import to_json
 
+from sayso import invocation
 from sayso.agent import Agent
-from sayso.data import invalid
+from sayso.data import invalid, plain
 from sayso.errors import BadRequestError, CannotRunError, UnavailableError, UnexpectedError
 from sayso.messages import Wait
 from sayso.models import Model
 from sayso.principal import Principal
 from sayso.threads.records import Caller
 from sayso.threads.state import Thread
+from sayso.threads.write import Value
 from sayso.tools import Tool, ToolContext
 from sayso.tracing import Tracer
 
@@ -40,10 +45,16 @@ class Config(NamedTuple):
             return Caller(principal=principal)
         names, keeps_all = self.context_fields, model.model_config.get("extra") == "allow"
         kept = {name: v for name, v in (fields or {}).items() if keeps_all or name in names}
-        if len(to_json(kept)) > MAX_CONTEXT_BYTES:
-            raise BadRequestError(f"The extra fields are at most {MAX_CONTEXT_BYTES:,} bytes.")
         try:
-            model.model_validate_json(to_json(fields or {}))
+            if len(json.dumps(kept, ensure_ascii=False, default=str)) > MAX_CONTEXT_BYTES:
+                raise ValueError(f"they are over {MAX_CONTEXT_BYTES:,} bytes")
+            kept = plain(kept)
+        except (ValueError, RecursionError) as error:
+            raise BadRequestError(f"The extra fields can't be read: {error}.") from None
+        # The model may forbid other fields, which takes only their names.
+        others = dict.fromkeys(islice((name for name in fields or {} if name not in kept), 20))
+        try:
+            model.model_validate_json(to_json({**plain(others), **kept}))
         except ValidationError as error:
             raise invalid("Invalid fields in the request", error) from None
         return Caller(principal=principal, context=kept)
@@ -68,11 +79,15 @@ class Config(NamedTuple):
             raise CannotRunError(problem.message) from None
         return ToolContext(principal=caller.principal, thread_id=thread_id, context=context)
 
+    async def isolated(self, work: Coroutine[Any, Any, Value]) -> Value:
+        """Run the deployer's code as a turn would: with none of the request's context variables."""
+        return await asyncio.create_task(work, context=invocation.added_to(self.tracer.context()))
+
     async def tool_for(self, thread: Thread, wait: Wait) -> Tool:
         """The tool of the call that waits. Raises if this deployment couldn't run it now."""
         ctx = self.ctx(thread.caller, thread.id)
         try:
-            offer = await self.agent.offer(ctx)
+            offer = await self.isolated(self.agent.offer(ctx))
         except Exception as error:
             told = UnexpectedError.logged("The agent's tools could not be listed", error)
             raise UnavailableError(told.message) from None

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from sayso.errors import SaysoError, StoreError, UnreadableThreadError
 from sayso.ids import now
 from sayso.principal import Principal
-from sayso.stores.base import EMPTY, Entry, Head, Slot, Store, Tail
+from sayso.stores.base import EMPTY, DamagedJournalError, Entry, Head, Slot, Store, Tail
 from sayso.threads import lists
 from sayso.threads.keys import Keys
 from sayso.threads.records import Batch, Deleted, damaged
@@ -80,7 +80,11 @@ class Journal:
     ) -> None:
         """End a journal that can't be folded with a tombstone, made from its readable start."""
         async with self._lock:
-            tail, state, readable = await self._store.read(self.key), Thread(), list[Batch]()
+            try:
+                tail = await self._store.read(self.key)
+            except DamagedJournalError as error:
+                tail = error.readable
+            state, readable = Thread(), list[Batch]()
             with suppress(UnreadableThreadError):
                 for position, stored in tail.batches:
                     _fold(state, [(position, batch := Batch.decode(position, stored))])
@@ -90,6 +94,7 @@ class Journal:
             self.state, self._listed = Thread(), dict.fromkeys(slots, b"")
             self.state.head = tail.head
             write = Write(self.state, now(), notify=False)
+            write.frees_space = True
             write.add(tombstone(readable))
             try:
                 await self._append(write)
@@ -113,7 +118,7 @@ class Journal:
 
     async def _append(self, write: Write) -> bool:
         """False if another writer came first, in which case the state has caught up."""
-        head, token, stored = self.state.head, write.batch.token, write.batch.encode()
+        head, token, stored = self.state.head, write.batch.token, write.encode()
         before = self._entries()
         after = lists.entries_of(self._journals.keys, self.key, write.thread)
         put = [Entry(slot, value) for slot, value in after.items() if before.get(slot) != value]

@@ -47,6 +47,10 @@ class Keys:
     def inbox_for(self, tenant: str | None, role: str) -> str:
         return f"{self.app}:role:{_digest(tenant, role.casefold())}"
 
+    def many_roles(self, tenant: str | None) -> str:
+        """The inbox of threads that wait for too many roles to be listed for each."""
+        return f"{self.app}:roles:{_digest(tenant)}"
+
     def confirmations(self, tenant: str | None) -> str:
         """The inbox of approvals that name no role. Any reviewer may decide those."""
         return wide(self.inbox_for(tenant, "reviewer"), 32)

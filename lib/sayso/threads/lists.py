@@ -16,11 +16,13 @@ from sayso.principal import EVERY_ROLE, Principal
 from sayso.stores.base import Entry, Slot, Store
 from sayso.threads import format1
 from sayso.threads.keys import Keys, newest_first, oldest_first
+from sayso.threads.records import FORMAT
 from sayso.threads.state import Thread
-from sayso.threads.views import approval_view
+from sayso.threads.views import View
 
-#: An inbox's entry that is larger than this is `null`, and its thread is read instead.
-_INLINE_BYTES = 16_000
+#: An inbox's entry that would be larger than these is `null`, and its thread is read instead.
+_MAX_INLINE, _INLINE_BYTES = 8, 16_000
+_MAX_ROLES = 16
 _ENTRIES_A_READ = 200
 
 
@@ -38,32 +40,41 @@ def entries_of(keys: Keys, key: str, thread: Thread) -> dict[Slot, bytes]:
     summary = {"id": thread.id, "title": thread.title, "updated_at": iso(thread.prompted_at)}
     own_slot = Slot(keys.threads_of(thread.owner), newest_first(thread.prompted_at, key))
     listed[own_slot] = to_json(summary)
-    for inbox, items in inboxes(keys, thread, undecided).items():
-        value = to_json(items)
-        slot = Slot(inbox, newest_first(undecided[0].asked_at, key))
-        listed[slot] = value if len(value) <= _INLINE_BYTES else b"null"
+    if asked := [wait for wait in undecided if wait.asks_people]:
+        sort_key = newest_first(asked[-1].asked_at, key)
+        listed |= {Slot(name, sort_key): value for name, value in _inboxes(keys, thread, asked)}
     return listed
 
 
-def inboxes(keys: Keys, thread: Thread, undecided: list[Wait]) -> dict[str, list[dict[str, Any]]]:
-    """One entry for each audience, however many calls wait, keeps a write within a transaction."""
-    found = defaultdict(list)
-    for wait in (wait for wait in undecided if wait.asks_people):
-        owner = thread.owner
-        barred = [vote.cast.by for vote in thread.ballot(wait).votes]
-        if wait.role:
-            barred.append(owner)
-            names = [keys.inbox_for(owner.tenant, role) for role in (wait.role, EVERY_ROLE)]
-        else:
-            names = [keys.inbox_of(owner), keys.confirmations(owner.tenant)]
-        item = {
-            "view": approval_view(thread, wait),
-            "until": wait.expires_at,
-            "not_for": [[person.source, person.id] for person in barred],
-        }
-        for name in names:
-            found[name].append(item)
-    return found
+def _inboxes(keys: Keys, thread: Thread, asked: list[Wait]) -> Iterator[tuple[str, bytes]]:
+    """One entry for each audience, and few audiences, keeps a write within a transaction."""
+    owner, audiences = thread.owner, defaultdict[tuple[str, ...], list[Wait]](list)
+    roles = {wait.role for wait in asked if wait.role}
+    if has_many_roles := len(roles) > _MAX_ROLES:
+        value = to_json({"roles": sorted(roles)})
+        yield keys.many_roles(owner.tenant), value if len(value) <= _INLINE_BYTES else b"null"
+    for wait in asked:
+        if not wait.role:
+            audiences[keys.inbox_of(owner), keys.confirmations(owner.tenant)].append(wait)
+        elif not has_many_roles:
+            audiences[keys.inbox_for(owner.tenant, wait.role),].append(wait)
+            audiences[keys.inbox_for(owner.tenant, EVERY_ROLE),].append(wait)
+    view = View(thread, None)
+    for names, waits in audiences.items():
+        is_few = len(waits) <= _MAX_INLINE
+        value = to_json([_inbox_item(view, wait) for wait in waits] if is_few else None)
+        yield from ((name, value if len(value) <= _INLINE_BYTES else b"null") for name in names)
+
+
+def _inbox_item(view: View, wait: Wait) -> dict[str, Any]:
+    barred = [vote.cast.by for vote in view.thread.ballot(wait).votes]
+    barred += [view.thread.owner] if wait.role else []
+    return {
+        "format": FORMAT,
+        "view": view.approval(wait),
+        "until": wait.expires_at,
+        "not_for": [[person.source, person.id] for person in barred],
+    }
 
 
 def parse_sort_key(entry: Entry) -> tuple[int, str]:
@@ -87,6 +98,7 @@ async def search_for(store: Store, keys: Keys, key: str, owner: Principal | None
     names, slots = [keys.due, keys.used, format1.due(keys), format1.used(keys)], []
     if owner:
         names += [keys.threads_of(owner), keys.inbox_of(owner), keys.confirmations(owner.tenant)]
+        names += [keys.many_roles(owner.tenant)]
         names += [keys.inbox_for(owner.tenant, role) for role in ("reviewer", EVERY_ROLE)]
     for name in names:
         async for entry in every_entry(store, name):

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Callable
+from contextvars import Context
 from typing import Any
 
 from sayso import invocation
@@ -10,9 +11,9 @@ from sayso.data import Data
 from sayso.errors import SaysoError, logger
 from sayso.ids import iso, now
 from sayso.threads.journal import Journal
-from sayso.threads.records import Notified
-from sayso.threads.state import NoticeType, OwedNotice, Thread
-from sayso.threads.views import approval_view, call_view
+from sayso.threads.notice_facts import facts_of
+from sayso.threads.records import NoticeType, Notified, OwedNotice
+from sayso.threads.state import Thread
 from sayso.threads.write import Write
 from sayso.tools import call_off_loop
 
@@ -44,11 +45,11 @@ class Courier:
         self._link = link
         self._busy: set[str] = set()
 
-    def dispatch(self, journal: Journal) -> None:
+    def dispatch(self, journal: Journal, context: Callable[[], Context]) -> None:
         """Deliver beside the turn, before the invocation ends."""
         called = invocation.current()
         if called and journal.state.notices and journal.key not in self._busy:
-            called.spawn(self.deliver(journal))
+            called.spawn(self.deliver(journal), context())
 
     async def deliver(self, journal: Journal) -> int:
         """Try each owed notice once, in order. Never raises."""
@@ -87,27 +88,13 @@ class Courier:
         return True
 
     def _notice(self, thread: Thread, id: str, owed: OwedNotice) -> Notice:
-        assert thread.id is not None
-        link = self._link("chat", thread.id)
-        if owed.type == "turn.ended":
-            steps, failure = thread.history.reply(owed.subject), thread.failures.get(owed.subject)
-            text = steps[-1].text if steps else ""
-            data = {"message_id": owed.subject, "text": text, "error": failure and dict(failure)}
-        elif owed.type == "call.unknown":
-            data = {"call_id": owed.subject, **call_view(thread.history.call(owed.subject))}
-        else:
-            data = approval_view(thread, thread.history.wait(owed.subject))
-            link = self._link("approvals", owed.subject)
+        facts = facts_of(thread, owed)
+        is_approval = owed.type.startswith("approval.")
+        link = self._link(
+            *(("approvals", owed.subject) if is_approval else ("chat", facts.thread_id))
+        )
         return Notice(
-            id=id,
-            type=owed.type,
-            at=iso(owed.at),
-            app=self._app,
-            tenant=thread.owner.tenant,
-            owner=thread.owner.id,
-            thread_id=thread.id,
-            link=link,
-            data=data,
+            id=id, type=owed.type, at=iso(owed.at), app=self._app, link=link, **dict(facts)
         )
 
 

@@ -17,6 +17,16 @@ FORMAT: Final = 2
 Ending = Literal["done", "waiting", "handoff", "stopped", "interrupted", "failed"]
 
 
+NoticeType = Literal[
+    "approval.asked",
+    "approval.decided",
+    "approval.expired",
+    "approval.withdrawn",
+    "call.unknown",
+    "turn.ended",
+]
+
+
 class Opened(Data):
     type: Literal["opened"] = "opened"
     thread_id: str
@@ -111,11 +121,29 @@ class Notified(Data):
     ids: tuple[str, ...]
 
 
+class NoticeFacts(Data):
+    tenant: str | None = None
+    owner: str
+    thread_id: str
+    data: dict[str, Any]
+
+
+class OwedNotice(Data):
+    type: NoticeType
+    #: The id of a wait, call or reply.
+    subject: str
+    at: float
+    #: Once its thread is deleted. Until then they are read from the thread, at delivery.
+    facts: NoticeFacts | None = None
+
+
 class Deleted(Data):
     """The tombstone. It is a batch of its own, and nothing before it is read again."""
 
     type: Literal["deleted"] = "deleted"
     audit: tuple[dict[str, Any], ...] = ()
+    #: Those that the thread still owed, by id.
+    notices: dict[str, OwedNotice] | None = None
     #: Retention has run out, so the tombstone goes too.
     whole: bool | None = None
 

@@ -21,7 +21,7 @@ from sayso.invocation import Invocation
 from sayso.messages import Message, ToolResult, Wait, user_message
 from sayso.principal import Principal
 from sayso.stores.base import Store
-from sayso.threads import access, audit, edits, pages, views
+from sayso.threads import access, audit, edits, inbox, pages
 from sayso.threads.config import Config
 from sayso.threads.deleting import delete
 from sayso.threads.journal import Journal, Journals
@@ -35,6 +35,7 @@ from sayso.threads.records import Rated
 from sayso.threads.state import Status, Thread
 from sayso.threads.sweep import Sweep
 from sayso.threads.turns import Turns
+from sayso.threads.views import ApprovalView, View, result_of
 from sayso.threads.watch import Watch
 
 
@@ -48,7 +49,7 @@ class Reply(NamedTuple):
     #: The text of its last step.
     text: str
     #: The approvals and questions that it waits for, as `GET /api/approvals` shows them.
-    approvals: list[dict[str, Any]]
+    approvals: list[ApprovalView]
     #: Time ran out. Decide again, or send again with that `message_id`, or leave it to the sweep.
     continues: bool
     error: SaysoError | None
@@ -59,7 +60,7 @@ class Decided(NamedTuple):
     """A decision, and what came of it."""
 
     #: As `GET /api/approvals` shows it, with its `status` and the call's `outcome`.
-    approval: dict[str, Any]
+    approval: ApprovalView
     #: The call's result, once it has one.
     result: ToolResult | None
     reply: Reply
@@ -87,7 +88,8 @@ class Threads:
         self._time_budget = time_budget
         self._retention_days = retention_days
         if courier:
-            self._journals.notify, self._journals.on_commit = True, courier.dispatch
+            self._journals.notify = True
+            self._journals.on_commit = partial(courier.dispatch, context=config.tracer.context)
 
     async def send(
         self,
@@ -110,7 +112,7 @@ class Threads:
         async with self._invocation():
             watch = await self.submit(principal, thread_id, prompt, plain(context))
             await watch.wait()
-        return _reply(watch)
+        return _reply(watch, principal)
 
     async def decide(
         self,
@@ -137,9 +139,8 @@ class Threads:
             raise watch.error
         thread = watch.journal.state
         wait = access.find_wait(thread, principal, approval_id)
-        return Decided(
-            views.approval_view(thread, wait), views.result_of(thread, wait), _reply(watch)
-        )
+        approval = View(thread, principal).approval(wait)
+        return Decided(approval, result_of(thread, wait), _reply(watch, principal))
 
     async def submit(
         self,
@@ -216,9 +217,9 @@ class Threads:
 
     async def approvals(
         self, principal: Principal, cursor: str | None = None, limit: int = 50
-    ) -> Page:
+    ) -> inbox.Inbox:
         """What the principal may decide, newest first."""
-        return await pages.inbox(self._journals, principal, cursor, limit)
+        return await inbox.read(self._journals, principal, cursor, limit)
 
     async def stop(self, principal: Principal, thread_id: str) -> Status:
         """Stop the turn, and withdraw what it waits for. A started call is left to finish."""
@@ -248,7 +249,8 @@ class Threads:
         journal = await self._journal(owner, thread_id)
         if (await _current(journal)).head.position == 0:
             raise closing.no_such_thread()
-        return audit.trail(await journal.batches())
+        entries = audit.trail(await journal.batches())
+        return entries if is_admin else [audit.for_the_owner(entry) for entry in entries]
 
     async def delete(self, principal: Principal, thread_id: str) -> None:
         """Erase a thread, all but the audit entries of its gated calls."""
@@ -278,17 +280,18 @@ async def _current(journal: Journal) -> Thread:
     return journal.state
 
 
-def _reply(watch: Watch) -> Reply:
-    thread, steps = watch.journal.state, watch.steps
+def _reply(watch: Watch, person: Principal) -> Reply:
+    thread = watch.journal.state
+    view = View(thread, person)
     is_current = thread.reply_id == watch.reply_id
     waiting = [wait for wait in thread.undecided() if is_current and wait.asks_people]
     return Reply(
         id=watch.reply_id,
         message_id=next((id for id, to in thread.replies.items() if to == watch.reply_id), None),
         status=thread.status(now()) if is_current else "idle",
-        text=steps[-1].text if steps else "",
-        approvals=[views.approval_view(thread, wait) for wait in waiting],
+        text=thread.history.last_text(watch.reply_id),
+        approvals=[view.approval(wait) for wait in waiting],
         continues=watch.continues,
         error=watch.error,
-        steps=steps,
+        steps=view.messages(thread.history.reply(watch.reply_id)),
     )

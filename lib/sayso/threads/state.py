@@ -9,7 +9,7 @@ While there is a lease, only its holder changes the history. Anyone may vote, or
 at any time.
 """
 
-from typing import Literal, NamedTuple, Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 from sayso.conversation import changes
 from sayso.conversation.history import History
@@ -19,29 +19,14 @@ from sayso.stores.base import EMPTY, Head
 from sayso.threads import records
 from sayso.threads.ballots import NO_VOTES, Ballot, Verdict, Vote
 from sayso.threads.keys import approval_id
-from sayso.threads.records import Batch, Caller, Ending, Failure, Record
+from sayso.threads.records import Batch, Caller, Ending, Failure, NoticeType, OwedNotice, Record
 
 Status = Literal["idle", "running", "waiting", "unfinished"]
-NoticeType = Literal[
-    "approval.asked",
-    "approval.decided",
-    "approval.expired",
-    "approval.withdrawn",
-    "call.unknown",
-    "turn.ended",
-]
 
 SomeWait = TypeVar("SomeWait", bound=Wait)
 
 #: A thread moves on the list of last use at most this often.
 USE_SECONDS = 3600
-
-
-class OwedNotice(NamedTuple):
-    type: NoticeType
-    #: The id of a wait, call or reply.
-    subject: str
-    at: float
 
 
 class Thread:
@@ -182,7 +167,9 @@ class Thread:
             case "late" | "erased":
                 pass
         if batch.notify and (owed := self._notice_of(record)):
-            self.notices[f"ntc{batch.token}{index}"] = OwedNotice(*owed, at)
+            self.notices[f"ntc{batch.token}{index}"] = OwedNotice(
+                type=owed[0], subject=owed[1], at=at
+            )
 
     def _change(self, change: changes.Change) -> None:
         if change.type == "message":
@@ -239,6 +226,7 @@ class Thread:
         head, format = self.head, self.format
         Thread.__init__(self)
         self.head, self.format, self.tombstone = head, format, record
+        self.notices = dict(record.notices or {})
         self._use(at)
 
     def _use(self, at: float) -> None:

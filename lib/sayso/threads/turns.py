@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from sayso import invocation
 from sayso.agent.budget import Budget
-from sayso.agent.waiting import inside_tool
 from sayso.errors import SaysoError, StoreError
 from sayso.threads.config import Config
 from sayso.threads.journal import Journal, Journals
@@ -21,6 +20,7 @@ Claiming = Callable[[Write, Lease], Value]
 
 #: How long a deciding vote may wait, unstored, to share a write with the start of its call.
 MERGE_SECONDS = 0.25
+_MAX_STRANDED = 1_000
 
 
 class Turns:
@@ -50,7 +50,7 @@ class Turns:
         except (StoreError, asyncio.CancelledError):
             # The claim may have been stored, and must not hold the thread for nobody.
             turn.unsaved_because = StoreError("The turn could not be started. Try again.")
-            self._stranded.setdefault(journal.key, []).append(turn)
+            self._strand(turn)
             raise
         if journal.state.is_leased_by(turn.lease.id):
             turn.has_claimed, self._driving[journal.key] = True, turn
@@ -117,15 +117,23 @@ class Turns:
         assert called is not None
         deadline = called.deadline and called.deadline - called.reserve
         turn.reply_id = thread.reply_id
-        called.spawn(self._drive(turn, thread, Budget(deadline, fresh=called.is_fresh)))
+        budget = Budget(deadline, fresh=called.is_fresh)
+        called.spawn(self._drive(turn, thread, budget), self.config.tracer.context())
 
     async def _drive(self, turn: Turn, thread: Thread, budget: Budget) -> None:
         key = turn.journal.key
-        inside_tool.set(None)  # A tool may start a turn in another thread, and that one can pause.
         try:
             await turn.drive(thread, budget)
         finally:
             if self._driving.get(key) is turn:
                 del self._driving[key]
             if turn.unsaved_because:
-                self._stranded.setdefault(key, []).append(turn)
+                self._strand(turn)
+
+    def _strand(self, turn: Turn) -> None:
+        """No tool starts while the store is away, so the turns that hold results are few.
+
+        The others hold only a claim, which may have been stored. If it is lost, its lease runs out.
+        """
+        if turn.has_claimed or len(self._stranded) < _MAX_STRANDED:
+            self._stranded.setdefault(turn.journal.key, []).append(turn)

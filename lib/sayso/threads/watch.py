@@ -10,12 +10,13 @@ from sayso.errors import SaysoError, StoreError
 from sayso.events import Event
 from sayso.ids import now
 from sayso.messages import Message, finish_reason, total_usage
-from sayso.threads import views
 from sayso.threads.journal import Journal
+from sayso.threads.previews import Link, previewed
 from sayso.threads.records import Failure
 from sayso.threads.state import Thread
 from sayso.threads.turn import Turn
 from sayso.threads.turns import Turns
+from sayso.threads.views import View
 
 HEARTBEAT_SECONDS = 5.0
 #: The longest that news is held.
@@ -102,9 +103,8 @@ class Watch:
     @property
     def steps(self) -> list[Message]:
         """The reply as it is stored now."""
-        return views.shown(
-            self.journal.state, self.journal.state.history.reply(self.reply_id), None
-        )
+        thread = self.journal.state
+        return self._view(thread).messages(thread.history.reply(self.reply_id))
 
     def wake(self) -> None:
         if self._is_driven_here():
@@ -123,7 +123,7 @@ class Watch:
             pass
 
     async def events(
-        self, link: views.ResultLink | None = None, refusal: SaysoError | None = None
+        self, link: Link | None = None, refusal: SaysoError | None = None
     ) -> AsyncGenerator[list[Event], None]:
         """The reply's events, in bursts. An empty burst is a heartbeat.
 
@@ -138,7 +138,7 @@ class Watch:
             async for is_over in changes:
                 if is_new := thread is not self.journal.state:
                     thread = self.journal.state
-                    steps = views.shown(thread, thread.history.reply(self.reply_id), link)
+                    steps = previewed(self.steps, link) if link else self.steps
                 burst += replay.advance(steps, self._drafts)
                 if is_over:
                     burst += replay.finish(resumes=self.continues or self.error is not None)
@@ -218,12 +218,16 @@ class Watch:
         except SaysoError as error:
             self.error = error
 
+    def _view(self, thread: Thread) -> View:
+        """Only the owner's clients are streamed to. The thread may have been deleted since."""
+        return View(thread, thread.caller.principal if thread.caller else None)
+
     def _metadata(self, thread: Thread) -> dict[str, object]:
-        return views.reply_metadata(thread, thread.history.reply(self.reply_id))
+        return self._view(thread).reply_metadata(thread.history.reply(self.reply_id))
 
     def _ending(self, thread: Thread, refusal: SaysoError | None) -> Iterator[Event]:
         steps = thread.history.reply(self.reply_id)
-        metadata = {**views.reply_metadata(thread, steps), "continue": self.continues}
+        metadata = {**self._view(thread).reply_metadata(steps), "continue": self.continues}
         reason: str | None = finish_reason(steps)
         if error := self.error or (None if self.continues else refusal):
             # A client reads nothing after an error.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sayso.ids import new_id
+from sayso.stores.base import Freeing
 from sayso.threads.records import FORMAT, Batch, Record
 from sayso.threads.state import Thread
 
@@ -14,6 +15,8 @@ class Write:
     def __init__(self, thread: Thread, now: float, *, notify: bool) -> None:
         self.before = self.thread = thread
         self.now = now
+        #: It is part of a deletion, so even a full store should take it.
+        self.frees_space = False
         self.batch = Batch(
             format=FORMAT,
             token=new_id(""),
@@ -26,6 +29,9 @@ class Write:
     @property
     def records(self) -> list[Record]:
         return self.batch.records
+
+    def encode(self) -> bytes:
+        return Freeing(self.batch.encode()) if self.frees_space else self.batch.encode()
 
     def add(self, *records: Record) -> None:
         for record in records:

@@ -10,10 +10,12 @@ from starlette.routing import Route
 
 from sayso.data import Data
 from sayso.errors import CannotRunError, UnavailableError
-from sayso.threads import access, views
+from sayso.threads import access
+from sayso.threads.previews import preview
+from sayso.threads.views import View
 from sayso.web.bodies import answer, read_model
 from sayso.web.chat import conversation, whole_result
-from sayso.web.site import paging, parameter, result_link, signed_in
+from sayso.web.site import PAGING, paging, parameter, result_link, signed_in
 
 
 class DecisionBody(Data):
@@ -27,9 +29,9 @@ class DecisionBody(Data):
 
 
 async def inbox(request: Request) -> Response:
-    threads, principal = await signed_in(request)
+    threads, principal = await signed_in(request, *PAGING)
     page = await threads.approvals(principal, *paging(request))
-    return answer({"approvals": page.items, "next": page.next})
+    return answer({"approvals": page.items, "next": page.next, "count": page.total})
 
 
 async def read(request: Request) -> Response:
@@ -40,16 +42,16 @@ async def read(request: Request) -> Response:
     tool = None
     with suppress(CannotRunError, UnavailableError):
         tool = await threads.config.tool_for(thread, wait) if may_edit else None
-    link = result_link(request, "approvals", wait.hook_id)
+    view, link = View(thread, principal), result_link(request, "approvals", wait.hook_id)
     return answer(
         {
-            **views.approval_view(thread, wait),
+            **view.approval(wait),
             "may_decide": may_vote,
             "may_edit": tool is not None,
             "may_audit": principal.holds("admin") or thread.is_owned_by(principal),
             "source": thread.owner.source,
             "input_schema": tool and tool.spec.schema,
-            "messages": conversation(thread, views.leading_to(thread, wait), link),
+            "messages": conversation(view, access.conversation_for(thread, principal, wait), link),
         }
     )
 
@@ -63,7 +65,7 @@ async def decide(request: Request) -> Response:
     return answer(
         {
             **approval,
-            "output": result and views.previewed(approval["call_id"], result, link).output,
+            "output": result and preview(approval["call_id"] or "", result, link).output,
             "reply": {"id": reply.id, "status": reply.status, "text": reply.text, "error": error},
             "continue": reply.continues,
         }
@@ -73,7 +75,7 @@ async def decide(request: Request) -> Response:
 async def result(request: Request) -> Response:
     threads, principal = await signed_in(request)
     thread, wait = await threads.read_approval(principal, parameter(request))
-    return whole_result(request, views.leading_to(thread, wait))
+    return whole_result(request, access.conversation_for(thread, principal, wait))
 
 
 routes = [

@@ -14,6 +14,10 @@ from sayso.data import MAX_DEPTH, invalid, plain
 from sayso.errors import BadRequestError, SaysoError, TooLargeError
 
 MAX_BODY_BYTES = 4_000_000
+#: How many JSON values a body may hold. Reading one costs far more than its few bytes do.
+MAX_VALUES = 20_000
+#: The same for a body that carries a chat's history or a job's result.
+MAX_HISTORY_VALUES = 300_000
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -34,18 +38,32 @@ _STATUSES: dict[type[SaysoError], int] = {
 }
 
 
-async def read_object(request: Request) -> dict[str, Any]:
+async def read_json(request: Request, max_values: int = MAX_VALUES) -> Any:
     """The body as it was sent. Pass what is used of it through `plain`."""
     body = await _read(request)
+    if len(body) > max_values and _has_more_values(body, max_values):
+        raise TooLargeError(f"The body holds more than {max_values:,} JSON values. Send less.")
     try:
-        parsed = json.loads(body)
+        return json.loads(body)
     except RecursionError:
         raise BadRequestError(f"The body is nested more than {MAX_DEPTH} levels deep.") from None
     except ValueError as error:
         raise BadRequestError(f"The body is not valid JSON: {error}.", code="bad_json") from None
-    if not isinstance(parsed, dict):
+
+
+async def read_object(request: Request, max_values: int = MAX_VALUES) -> dict[str, Any]:
+    if not isinstance(parsed := await read_json(request, max_values), dict):
         raise BadRequestError("The body must be a JSON object.", code="bad_json")
     return parsed
+
+
+def _has_more_values(body: bytes, limit: int) -> bool:
+    """Counts the commas and brackets outside strings, without building any value."""
+    if sum(map(body.count, b",[{")) <= limit:
+        return False
+    # A key and its value have four quotes between them.
+    pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * limit)
+    return len(pieces) > 4 * limit or sum(map(b"".join(pieces[::2]).count, b",[{")) > limit
 
 
 async def read_model(request: Request, model: type[Body]) -> Body:
@@ -60,11 +78,11 @@ async def read_model(request: Request, model: type[Body]) -> Body:
 
 async def refuse_body(request: Request) -> None:
     """For what acts on a whole thread. A field that was meant to narrow it must not be ignored."""
-    if bytes(await _read(request)).strip() not in (b"", b"{}", b"null"):
+    if (await _read(request)).strip() not in (b"", b"{}", b"null"):
         raise BadRequestError("This takes no body: it acts on the whole thread in its address.")
 
 
-async def _read(request: Request) -> bytearray:
+async def _read(request: Request) -> bytes:
     declared = request.headers.get("content-length", "")
     is_too_large = declared.isdecimal() and float(declared) > MAX_BODY_BYTES
     body = bytearray()
@@ -77,7 +95,7 @@ async def _read(request: Request) -> bytearray:
         raise TooLargeError(
             "The body is over 4 MB. Post the last message alone, as {id, message}, or attach less."
         )
-    return body
+    return bytes(body)
 
 
 def answer(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

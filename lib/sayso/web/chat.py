@@ -15,11 +15,12 @@ from sayso.ids import iso, now
 from sayso.messages import Message
 from sayso.principal import Principal
 from sayso.protocols.vercel import HEADERS, VercelProtocolHandler, from_chat_messages, parse_request
-from sayso.threads import views
-from sayso.threads.state import Thread
+from sayso.protocols.vercel.javascript import readable
+from sayso.threads.previews import Link, previewed
+from sayso.threads.views import View
 from sayso.threads.watch import Watch
-from sayso.web.bodies import answer, read_model, read_object, refuse_body
-from sayso.web.site import paging, parameter, result_link, signed_in
+from sayso.web.bodies import MAX_HISTORY_VALUES, answer, read_model, read_object, refuse_body
+from sayso.web.site import PAGING, paging, parameter, result_link, signed_in
 from sayso.web.streaming import HEARTBEAT, WatchResponse
 
 #: Fields of the history format that `validateUIMessages` drops unless they are in `metadata`.
@@ -31,12 +32,12 @@ class Feedback(Data):
     rating: Literal["up", "down"]
     comment: str | None = Field(default=None, max_length=4_000)
 
-    model_config = ConfigDict(validate_by_name=True)
+    model_config = ConfigDict(validate_by_name=True, extra="forbid")
 
 
 async def post(request: Request) -> Response:
     threads, principal = await signed_in(request)
-    thread_id, submission, extra = parse_request(await read_object(request))
+    thread_id, submission, extra = parse_request(await read_object(request, MAX_HISTORY_VALUES))
     return _stream(
         request, thread_id, await threads.submit(principal, thread_id, submission, extra)
     )
@@ -55,7 +56,7 @@ async def rejoin(request: Request) -> Response:
 
 
 async def recent(request: Request) -> Response:
-    threads, principal = await signed_in(request)
+    threads, principal = await signed_in(request, *PAGING)
     page = await threads.recent(principal, *paging(request))
     return answer({"threads": page.items, "next": page.next})
 
@@ -65,7 +66,8 @@ async def history(request: Request) -> Response:
     thread = await threads.read(principal, parameter(request))
     status, failure = thread.status(now()), thread.failures.get(thread.reply_id)
     link = result_link(request, "chat", parameter(request))
-    messages = conversation(thread, thread.history.messages, link)
+    view = View(thread, principal)
+    messages = conversation(view, thread.history.messages, link)
     # Rejoining replays the running reply whole, and older clients would show it twice.
     is_partial = status == "running" and messages[-1]["id"] == thread.reply_id
     partial = messages.pop() if is_partial else None
@@ -76,6 +78,7 @@ async def history(request: Request) -> Response:
             "messages": messages,
             "partial": partial,
             "error": failure,
+            "removed_calls": readable(view.removed_calls()),
         }
     )
 
@@ -103,7 +106,7 @@ async def feedback(request: Request) -> Response:
 
 
 async def audit(request: Request) -> Response:
-    threads, principal = await signed_in(request)
+    threads, principal = await signed_in(request, "owner", "source")
     query = request.query_params
     source = query.get("source", "").strip() or principal.source
     name = query.get("owner", "").strip() or principal.id
@@ -126,16 +129,15 @@ def whole_result(request: Request, messages: Sequence[Message]) -> Response:
     raise NotFoundError("There is no result with this id here.")
 
 
-def conversation(
-    thread: Thread, messages: Sequence[Message], link: views.ResultLink
-) -> list[dict[str, Any]]:
+def conversation(view: View, messages: Sequence[Message], link: Link) -> list[dict[str, Any]]:
     """The spec's message format, with what the journal knows beside the messages."""
-    steps: dict[str | None, list[Message]] = {}
+    thread, steps = view.thread, dict[str | None, list[Message]]()
+    is_owner = view.person is not None and thread.is_owned_by(view.person)
     for message in messages:
         steps.setdefault(message.reply_id, []).append(message)
-    shown = from_chat_messages(views.shown(thread, messages, link))
+    shown = from_chat_messages(previewed(view.messages(messages), link))
     for ui in (each for each in shown if each["role"] == "assistant"):
-        if rated := thread.ratings.get(ui["id"]):
+        if is_owner and (rated := thread.ratings.get(ui["id"])):
             said, at = rated
             ui["feedbacks"] = [
                 {"rating": said.rating, "comment": said.comment, "created_at": iso(at)}
@@ -145,7 +147,7 @@ def conversation(
         is_owed = ui["id"] == thread.reply_id and thread.status(now()) == "unfinished"
         ui["metadata"] = {
             **{name: ui[name] for name in _COPIED_TO_METADATA},
-            **views.reply_metadata(thread, steps.get(ui["id"], [])),
+            **readable(view.reply_metadata(steps.get(ui["id"], []))),
             "continue": is_owed and failure is None,
         }
     return shown

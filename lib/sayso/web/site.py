@@ -8,8 +8,14 @@ from starlette.requests import Request
 from sayso.errors import BadRequestError
 from sayso.principal import Principal
 from sayso.threads import Threads
-from sayso.threads.views import ResultLink
+from sayso.threads.previews import Link
 from sayso.web.auth.sign_in import SignIn
+
+_MEANINGFUL = {
+    *("owner", "source", "status", "since", "until", "format", "cursor", "limit"),
+    *("granted", "input", "data", "reason", "remember", "drive", "messageid"),
+}
+_NAMING_SOMEONE = {"tenant", "user", "userid", "person", "id"}
 
 
 class Site(Protocol):
@@ -26,16 +32,41 @@ def site(request: Request) -> Site:
     return cast(Site, request.app)
 
 
-async def signed_in(request: Request) -> tuple[Threads, Principal]:
-    """The first line of every API route, and the only way that one gets the threads."""
+async def signed_in(request: Request, *takes: str) -> tuple[Threads, Principal]:
+    """The first line of every API route, and the only way that one gets the threads.
+
+    `takes` names the query parameters that the route reads.
+    """
     app = site(request)
     principal = await app.sign_in.principal(request)
+    if request.scope.get("query_string"):
+        _check_query(request, takes)
     return app.threads, principal
+
+
+def _check_query(request: Request, takes: tuple[str, ...]) -> None:
+    """Refuse a parameter that was meant to change what the request does, and would be ignored.
+
+    Any other passes, since platforms and sign-ins add their own.
+    """
+    names = [name for name, _ in request.query_params.multi_items()]
+    meaningful = _MEANINGFUL | (_NAMING_SOMEONE if request.method == "DELETE" else set())
+    for name in names:
+        if name not in takes and name.strip().lower().replace("_", "") in meaningful:
+            taken = f"It takes {', '.join(f'`{each}`' for each in takes)}." if takes else ""
+            raise BadRequestError(
+                f"This request takes no `{name}`, and did nothing. {taken}".strip()
+            )
+        if name in takes and names.count(name) > 1:
+            raise BadRequestError(f"`{name}` is given more than once.")
 
 
 def parameter(request: Request, name: str = "id") -> str:
     """Routes match the path as it was sent, so that an id may hold a slash."""
     return unquote(request.path_params[name])
+
+
+PAGING = ("cursor", "limit")
 
 
 def paging(request: Request) -> tuple[str | None, int]:
@@ -46,6 +77,6 @@ def paging(request: Request) -> tuple[str | None, int]:
     return query.get("cursor"), int(limit)
 
 
-def result_link(request: Request, collection: str, id: str) -> ResultLink:
+def result_link(request: Request, collection: str, id: str) -> Link:
     root = request.scope.get("root_path", "")
     return lambda call_id: f"{root}/api/{collection}/{quote(id, safe='')}/results/{call_id}"

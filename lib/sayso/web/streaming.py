@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from sayso.errors import SaysoError
 from sayso.events import Event, StreamEndEvent
-from sayso.threads.views import ResultLink
+from sayso.threads.previews import Link
 from sayso.threads.watch import GAP_SECONDS, Watch
 
 HEARTBEAT = b": keep-alive\n\n"
@@ -21,7 +21,7 @@ class WatchResponse(Response):
         watch: Watch,
         encode: Callable[[list[Event]], bytes],
         headers: Mapping[str, str],
-        link: ResultLink | None = None,
+        link: Link | None = None,
         refusal: SaysoError | None = None,
     ) -> None:
         self.status_code = 200

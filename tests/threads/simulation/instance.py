@@ -16,6 +16,12 @@ LEASE = 3
 here = ContextVar("here", default=None)
 
 
+class Here(Tracer):
+    def context(self):
+        (context := super().context()).run(here.set, here.get())
+        return context
+
+
 class Instance(Store):
     """After a crash its code runs on, but reaches no store, tool, model or client."""
 
@@ -24,7 +30,7 @@ class Instance(Store):
         self.is_dead = False
         self.skew = world.random.uniform(-0.5, 0.5)
         self._frozen_until = 0
-        config = Config("app", world.agent, world.model, None, LEASE, Tracer())
+        config = Config("app", world.agent, world.model, None, LEASE, Here())
         courier = Courier("app", world.on_notice, lambda view, id: id)
         self.threads = Threads(config, self, courier=courier, turns_per_minute=1000)
 

@@ -20,7 +20,7 @@ from sayso.protocols.sse import DONE
 _FINISH_REASONS: dict[str | None, str] = {"length": "length", "content-filter": "content_filter"}
 _UNFINISHED = events.ErrorEvent(
     error_message="Time ran out before the reply was finished. What was done is saved: send the "
-    "same request again to carry on from there.",
+    "same request again, with the header `x-stainless-retry-count: 1`, to carry on from there.",
     error_code="unfinished",
 )
 

@@ -7,6 +7,7 @@ from hashlib import blake2b
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
+from sayso.data import plain
 from sayso.errors import BadRequestError
 from sayso.messages import FilePart, Message, TextPart
 from sayso.protocols import fields
@@ -73,7 +74,6 @@ class CompletionRequest(NamedTuple):
 
 def parse_request(body: Mapping[str, Any], own_fields: Container[str] = ()) -> CompletionRequest:
     """`own_fields` are the app's, beside OpenAI's. Raises BadRequestError, naming the cause."""
-    body = fields.within_depth(dict(body))
     _check_parameters({name: value for name, value in body.items() if name not in own_fields})
     posted = [m for m in _objects(body, "messages") if _role(m) not in ("system", "developer")]
     if not posted or posted[-1]["role"] not in ("user", "tool"):
@@ -82,7 +82,7 @@ def parse_request(body: Mapping[str, Any], own_fields: Container[str] = ()) -> C
     in_a_row = len(_last(posted, "user"))
     if in_a_row and not said[-1][1]:
         raise BadRequestError("The message is empty. Send some text or a file.", code="empty")
-    asked = json.dumps({k: v for k, v in body.items() if k not in _TRANSPORT}, sort_keys=True)
+    asked = _essence(body)
     names = map(_tool_name, _objects(body, "tools"))
     return CompletionRequest(
         said=[(role, parts) for role, parts in said if parts],
@@ -100,9 +100,19 @@ def parse_request(body: Mapping[str, Any], own_fields: Container[str] = ()) -> C
     )
 
 
+def _essence(body: Mapping[str, Any]) -> str:
+    """The request, less how it is sent and which thread it names."""
+    metadata = {k: v for k, v in _object(body, "metadata").items() if k != "conversation_id"}
+    essence = {k: v for k, v in body.items() if k not in _TRANSPORT}
+    try:
+        return json.dumps({**essence, "metadata": metadata}, sort_keys=True)
+    except RecursionError:
+        raise BadRequestError("The body is nested too deeply.") from None
+
+
 def _check_parameters(body: Mapping[str, Any]) -> None:
     refused = [
-        f"`{name[:80]}`"
+        f"`{plain(name[:80])}`"
         for name, value in body.items()
         if name not in _ACCEPTED and value is not None and value != _DEFAULTS.get(name)
     ]
@@ -136,7 +146,7 @@ def _answers(posted: list[dict[str, Any]]) -> dict[str, str]:
 
 def _call_ids(message: Mapping[str, Any]) -> Iterator[str]:
     named = (message.get("tool_call_id"), *(c.get("id") for c in _objects(message, "tool_calls")))
-    return (id.strip() for id in named if isinstance(id, str))
+    return (plain(id.strip()) for id in named if isinstance(id, str))
 
 
 def _content(message: Mapping[str, Any]) -> tuple[TextPart | FilePart, ...]:

@@ -10,6 +10,7 @@ from sayso.messages import QuestionWait
 from sayso.protocols import sse
 from sayso.protocols.handler import ProtocolHandler, Wire
 from sayso.protocols.sse import DONE
+from sayso.protocols.vercel.javascript import readable
 
 if TYPE_CHECKING:
     from sayso.protocols.vercel.parts import StreamPart
@@ -33,9 +34,12 @@ class VercelProtocolHandler(ProtocolHandler):
     async def handle_stream(self, stream: AsyncIterable[Event]) -> AsyncIterator["StreamPart"]:
         from sayso.protocols.vercel.parts import from_wire
 
-        async for event in stream:
+        async for event in _unwrapped(stream):
             for wire in self.wires(event):
                 yield from_wire(wire)
+
+    def sse(self, stream: AsyncIterable[Event]) -> AsyncIterator[str]:
+        return super().sse(_unwrapped(stream))
 
     def wires(self, event: Event) -> Iterable[Wire]:
         # By exact type, since isinstance on a pydantic model is slow, and this runs for each token.
@@ -43,7 +47,7 @@ class VercelProtocolHandler(ProtocolHandler):
             return self._delta("text", event.content)
         if type(event) is events.ReasoningChunkEvent:
             return self._delta("reasoning", event.content)
-        return _HANDLERS[type(event)](self, event)
+        return map(readable, _HANDLERS[type(event)](self, event))
 
     def _delta(self, kind: str, delta: str) -> list[Wire]:
         opening: list[Wire] = []
@@ -94,9 +98,6 @@ class VercelProtocolHandler(ProtocolHandler):
     def _output(self, event: events.ToolOutputEvent) -> Iterator[Wire]:
         id, output, failed = event.tool_call_id, event.tool_output, event.status != "ok"
         self._arriving.pop(id, None)
-        if isinstance(output, dict) and output.keys() == {"result", "origin", "error"}:
-            error = output["error"]
-            output, failed = error if error and isinstance(error, str) else output["result"], error
         if event.status in ("denied", "expired", "superseded"):
             yield _of_call("tool-output-denied", id)
         elif failed:
@@ -180,6 +181,21 @@ _HANDLERS: dict[type[Event], Callable[[VercelProtocolHandler, Any], Iterator[Wir
     events.MessageEndEvent: VercelProtocolHandler._finish,
     events.StreamEndEvent: VercelProtocolHandler._done,
 }
+
+
+async def _unwrapped(stream: AsyncIterable[Event]) -> AsyncIterator[Event]:
+    """Takes a result out of Haystack's envelope, as the spec's standalone handler does.
+
+    The app doesn't, since there these keys are just what a tool returned.
+    """
+    async for event in stream:
+        output = event.tool_output if type(event) is events.ToolOutputEvent else None
+        if isinstance(output, dict) and output.keys() == {"result", "origin", "error"}:
+            error = output["error"]
+            inner = error if error and isinstance(error, str) else output["result"]
+            status = {"status": "error"} if error else {}
+            event = event.model_copy(update={"tool_output": inner, **status})
+        yield event
 
 
 def _of_call(kind: str, call_id: str, **fields: Any) -> Wire:

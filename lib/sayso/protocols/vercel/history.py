@@ -9,6 +9,7 @@ from sayso.ids import iso
 from sayso.messages import ApprovalWait, Message, Wait, finish_reason, total_usage
 from sayso.protocols.handler import Wire
 from sayso.protocols.vercel.handler import VercelProtocolHandler
+from sayso.protocols.vercel.javascript import readable
 
 UIMessage = dict[str, Any]
 
@@ -40,7 +41,7 @@ def _message(steps: list[Message]) -> UIMessage:
         "parts": _reply_parts(steps) if is_reply else _prompt_parts(first),
         "finish_reason": finish_reason(steps),
         "tool_calls": [
-            {"id": call.id, "name": call.name, "arguments": call.args} for call in calls
+            {"id": call.id, "name": call.name, "arguments": readable(call.args)} for call in calls
         ],
         "processing_time_ms": sum(step.duration_ms or 0 for step in steps) if is_reply else None,
         "has_errors": any(c.result and c.result.status in ("error", "unknown") for c in calls),
@@ -59,7 +60,7 @@ def _prompt_parts(prompt: Message) -> list[Wire]:
             named = {"filename": part.filename} if part.filename else {}
             parts.append({"type": "file", "url": part.url, "mediaType": part.media_type, **named})
         elif part.type == "data":
-            parts.append({"type": f"data-{part.name}", "data": part.data})
+            parts.append({"type": f"data-{part.name}", "data": readable(part.data)})
     return parts
 
 

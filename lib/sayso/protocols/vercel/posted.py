@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sayso.conversation.replay import KnownCall, KnownStep, Stage
 from sayso.conversation.submissions import ClientResult, Continuation, Decision, Prompt, Submission
-from sayso.data import MAX_DEPTH, plain
+from sayso.data import plain
 from sayso.errors import BadRequestError
 from sayso.ids import new_id
 from sayso.messages import DataPart, Message, Part, TextPart, ToolResult
@@ -33,7 +33,7 @@ _STAGES = {
 class ChatRequest(NamedTuple):
     thread_id: str
     submission: Submission
-    #: The body's other fields.
+    #: The body's other fields, as they were sent.
     extra: dict[str, Any]
 
 
@@ -58,9 +58,7 @@ def parse_request(body: Mapping[str, Any]) -> ChatRequest:
         message = answered if answered and answered.get("role") == "assistant" else last
         is_reply = message.get("role") == "assistant"
         submission = _continuation(message) if is_reply else Prompt(_user_message(message))
-    extra = fields.within_depth(
-        {name: value for name, value in body.items() if name not in _OWN_FIELDS}
-    )
+    extra = {name: value for name, value in body.items() if name not in _OWN_FIELDS}
     return ChatRequest(thread_id, submission, extra)
 
 
@@ -103,7 +101,8 @@ def _user_message(message: Mapping[str, Any]) -> Message:
             )
             parts.append(attachment(url, kind or "", fields.optional_text(part, "filename")))
         elif part["type"].startswith("data-"):
-            parts.append(DataPart(name=part["type"].removeprefix("data-"), data=part.get("data")))
+            name = fields.text(part, "type", "a part").removeprefix("data-")
+            parts.append(DataPart(name=name, data=fields.within_depth(part.get("data"))))
         else:
             raise _unknown(part, "A user's message takes text, file and data parts.")
     if all(part.type == "data" for part in parts):
@@ -157,8 +156,7 @@ def _known_step(parts: Iterable[dict[str, Any]]) -> KnownStep:
 
 
 def _parts(message: Mapping[str, Any]) -> list[dict[str, Any]]:
-    # A result at the depth limit comes back a few levels further down.
-    parts = fields.within_depth(message, MAX_DEPTH + 8).get("parts")
+    parts = message.get("parts")
     if not isinstance(parts, list) or len(parts) > MAX_PARTS:
         raise BadRequestError(f"A message needs `parts`, a list of at most {MAX_PARTS:,}.")
     for part in parts:
@@ -184,4 +182,6 @@ def _last_with(posted: list[Any], field: str, value: str) -> dict[str, Any] | No
 
 
 def _unknown(part: Mapping[str, Any], remedy: str) -> BadRequestError:
-    return BadRequestError(f"Unknown part type {part['type'][:80]!r}. {remedy}", code="bad_part")
+    return BadRequestError(
+        f"Unknown part type {plain(part['type'][:80])!r}. {remedy}", code="bad_part"
+    )

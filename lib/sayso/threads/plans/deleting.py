@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sayso.threads.notice_facts import kept_after_deletion
 from sayso.threads.plans.closing import refuse_if_running, stop
 from sayso.threads.records import Batch, Deleted, Erased
 from sayso.threads.write import Plan, Write
@@ -9,6 +10,7 @@ from sayso.threads.write import Plan, Write
 
 def come_to_rest(write: Write) -> None:
     """Open calls are closed first, so that the audit trail says how each of them ended."""
+    write.frees_space = True
     refuse_if_running(write)
     if not write.thread.tombstone:
         stop(write)
@@ -19,16 +21,18 @@ def burying(batches: Sequence[Batch], tombstone: Deleted) -> Plan[bool]:
 
     def plan(write: Write) -> bool:
         thread = write.thread
+        write.frees_space = True
         is_unchanged = batches and batches[-1].token == thread.head.token
         if is_unchanged and thread.id is not None and thread.status(write.now) == "idle":
-            write.add(tombstone)
+            notices = kept_after_deletion(thread) or None
+            write.add(tombstone.model_copy(update={"notices": notices}))
         return write.thread.id is None
 
     return plan
 
 
 def retire(write: Write, before: float) -> bool:
-    thread = write.thread
+    thread, write.frees_space = write.thread, True
     if thread.head.position and thread.status(write.now) != "running" and thread.used_at <= before:
         write.add(Deleted(whole=True))
     return bool(write.records)
@@ -36,6 +40,7 @@ def retire(write: Write, before: float) -> bool:
 
 def note_erasure(write: Write) -> bool:
     """The journal erases what a tombstone covers before it appends anything after it."""
+    write.frees_space = True
     if write.thread.tombstone and not write.thread.tombstone.whole:
         write.add(Erased())
     return bool(write.records)

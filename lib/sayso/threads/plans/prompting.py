@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic_core import to_json
 
+from sayso.conversation.calls import calls_of
 from sayso.conversation.changes import MessageAdded
 from sayso.conversation.submissions import Prompt
 from sayso.errors import ConflictError, NotFoundError
@@ -13,7 +14,7 @@ from sayso.threads.access import may_vote
 from sayso.threads.plans.closing import close, existing, refuse_if_running
 from sayso.threads.records import Caller, Cut, Opened, Prompted, Rated
 from sayso.threads.state import Thread
-from sayso.threads.views import call_view, started_gated_calls
+from sayso.threads.views import call_view
 from sayso.threads.write import Write
 
 _NOTED_RESULT_CHARACTERS = 2_000
@@ -29,6 +30,8 @@ def is_repeat(thread: Thread, sent: Prompt) -> bool:
     if (reply_id := thread.replies.get(sent.message.id)) is None:
         return False
     history = thread.history
+    if sent.must_be_new:
+        raise ConflictError("Another request has taken this message's id.", code="taken")
     if not sent.regenerate:
         stored = history.all[thread.prompts[sent.message.id]]
         return not sent.may_edit or stored.parts == sent.message.parts
@@ -80,8 +83,8 @@ def _note(removed: Sequence[Message]) -> list[MessageAdded]:
     lines = [
         to_json({**call_view(call), "result": call.part.result.text[:_NOTED_RESULT_CHARACTERS]})
         for step in removed
-        for call in started_gated_calls(step)
-        if call.part.result
+        for call in calls_of(step)
+        if call.approval and call.has_begun and call.part.result
     ]
     if not lines:
         return []

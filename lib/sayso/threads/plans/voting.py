@@ -79,6 +79,11 @@ def _check_shape(wait: Wait, decision: Decision) -> None:
         raise BadRequestError("An approval is decided with `granted`: true or false.")
     if wait.kind == "question" and decision.data is None:
         raise BadRequestError("A question is answered with `data`, which must fit its `schema`.")
+    unused = ("data",) if wait.kind == "approval" else ("granted", "input", "reason")
+    if given := [f"`{name}`" for name in unused if getattr(decision, name) is not None]:
+        raise BadRequestError(
+            f"This {wait.kind} takes no {' or '.join(given)}. Nothing was decided."
+        )
     if len(decision.reason or "") > MAX_REASON_LENGTH:
         raise BadRequestError(f"`reason` is at most {MAX_REASON_LENGTH:,} characters.")
 

@@ -7,13 +7,15 @@ from sayso.errors import BadRequestError
 from sayso.principal import Principal
 from sayso.protocols.openai import parse_request
 from sayso.threads import Threads
-from sayso.web.bodies import read_object
+from sayso.web.bodies import MAX_HISTORY_VALUES, read_object
 from sayso.web.completions.responses import Share, respond
 from sayso.web.completions.submitting import submit_answers, submit_prompt
 
 
 async def complete(request: Request, threads: Threads, principal: Principal) -> Response:
-    asked = parse_request(await read_object(request), threads.config.context_fields)
+    asked = parse_request(
+        await read_object(request, MAX_HISTORY_VALUES), threads.config.context_fields
+    )
     if asked.tools:
         _check_tools(asked.tools, await threads.client_tools(principal, asked.extra))
     if asked.answers:

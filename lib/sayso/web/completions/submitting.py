@@ -1,7 +1,8 @@
 """Which turn a request belongs to. These clients name no message, and often no thread.
 
-A prompt is known by its request's digest. Each time that it is asked on purpose is a numbered
-asking, with a message id of its own; a repeat that isn't on purpose joins the latest asking.
+A prompt is known by its request's digest. Each time that it is asked is numbered, and has a message
+id of its own. Many end users may share one key and one first message, so a request joins the
+latest asking only if it is marked as a retry, or names its conversation.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from sayso.conversation.calls import calls_of
 from sayso.conversation.submissions import ClientResult, Continuation, Decision, Prompt
-from sayso.errors import NotFoundError
+from sayso.errors import ConflictError, NotFoundError
 from sayso.ids import now
 from sayso.messages import Message
 from sayso.principal import Principal
@@ -44,18 +45,23 @@ async def submit_prompt(
         made = _askings_in(thread, asked.digest) if thread else []
         number = len(made)
     latest = max(reversed(made), key=lambda asking: asking.message.created_at, default=None)
-    if latest and latest.thread.id and _is_joined(latest, is_retry):
+    if latest and latest.thread.id and (is_retry or thread_id) and _is_joined(latest, is_retry):
         return await threads.submit(
             principal, latest.thread.id, Prompt(latest.message), asked.extra
         )
-    id = _asking_id(asked.digest, number)
     new = _count_unheard(thread, asked) if thread else 1
     parts = tuple(part for _, parts in asked.said[-new:] for part in parts)
     earlier = [] if thread else asked.messages[:-1]
-    prompt = Prompt(Message(id=id, role="user", parts=parts), earlier=earlier)
-    return await threads.submit(
-        principal, id if thread_id is None else thread_id, prompt, asked.extra
-    )
+    while True:
+        message = Message(id=_asking_id(asked.digest, number), role="user", parts=parts)
+        prompt = Prompt(message, earlier=earlier, must_be_new=not (is_retry or thread_id))
+        try:
+            id = message.id if thread_id is None else thread_id
+            return await threads.submit(principal, id, prompt, asked.extra)
+        except ConflictError as error:
+            if error.code != "taken":
+                raise
+            number += 1
 
 
 async def submit_answers(threads: Threads, owner: Principal, asked: CompletionRequest) -> Watch:

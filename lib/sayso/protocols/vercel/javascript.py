@@ -1,0 +1,25 @@
+"""JSON that JavaScript would misread, rewritten so that `useChat` shows it truly."""
+
+from typing import Any
+
+_MAX_EXACT_INTEGER = 2**53 - 1
+
+
+def readable(value: Any) -> Any:
+    """An integer that `JSON.parse` would round becomes a string of its digits.
+
+    The AI SDK refuses a whole part that has a key which could change an object's prototype, so
+    such a key gets an underscore after it.
+    """
+    if type(value) is dict:
+        return {_key(key, item, value): readable(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return [readable(item) for item in value]
+    return str(value) if type(value) is int and abs(value) > _MAX_EXACT_INTEGER else value
+
+
+def _key(key: str, item: Any, holder: dict[str, Any]) -> str:
+    if key == "__proto__" or (key == "constructor" and type(item) is dict and "prototype" in item):
+        while key in holder:
+            key += "_"
+    return key

@@ -1,0 +1,121 @@
+"""Reading the inboxes: what a person may decide, in anyone's thread."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from sayso.errors import NewerFormatError, UnreadableThreadError
+from sayso.ids import now
+from sayso.principal import Principal
+from sayso.stores.base import Entry, Store
+from sayso.threads import access, lists
+from sayso.threads.journal import Journals
+from sayso.threads.pages import MAX_PAGE, MAX_PAGE_BYTES, checked
+from sayso.threads.views import ApprovalView, View
+
+#: Entries that the person can't act on are passed over, up to this many in one request.
+_MAX_ENTRIES_READ = 10_000
+
+#: An approval that is only counted need not be built.
+Item = Callable[[], ApprovalView]
+
+
+class Inbox(NamedTuple):
+    items: list[ApprovalView]
+    #: Pass it as `cursor` for the next page. None on the last.
+    next: str | None
+    #: How many there are from this page on, up to 100.
+    total: int
+
+
+async def read(journals: Journals, person: Principal, cursor: str | None, limit: int) -> Inbox:
+    """Newest first. One thread's approvals stay on one page, unless they pass its bytes."""
+    after, _, skipped = checked(cursor, limit).partition(".")
+    skip = int(skipped) if skipped.isdecimal() else 0
+    page, size, total, next = list[ApprovalView](), 0, 0, None
+    async for sort_key, items in _by_thread(journals, person, after):
+        if items is None:
+            return Inbox(page, next or after, min(total, MAX_PAGE))
+        total += len(items[skip:])
+        if next is None and items and len(page) >= limit:
+            next = after
+        for index in range(skip, len(items)):
+            if next is not None:
+                break
+            size += len(to_json(view := items[index]()))
+            if size > MAX_PAGE_BYTES and page:
+                next = f"{after}.{index}"
+            else:
+                page.append(view)
+        if next is not None and total >= MAX_PAGE:
+            break
+        after, skip = sort_key, 0
+    return Inbox(page, next, min(total, MAX_PAGE))
+
+
+async def _by_thread(
+    journals: Journals, person: Principal, after: str
+) -> AsyncIterator[tuple[str, list[Item] | None]]:
+    """Each thread's open approvals, by its sort key. Ends in None if there was too much to read."""
+    keys, tenant = journals.keys, person.tenant
+    names = {keys.inbox_of(person), keys.many_roles(tenant)}
+    names |= {keys.inbox_for(tenant, role) for role in person.roles}
+    if person.holds("reviewer"):
+        names |= {keys.inbox_for(tenant, "reviewer"), keys.confirmations(tenant)}
+    read = 0
+    async for sort_key, entries in _merged(journals.store, sorted(names), after):
+        if (read := read + 1) > _MAX_ENTRIES_READ:
+            yield sort_key, None
+        yield sort_key, await _items(journals, person, entries)
+
+
+async def _merged(
+    store: Store, names: list[str], after: str
+) -> AsyncIterator[tuple[str, list[Entry]]]:
+    """A thread has the same sort key in every inbox."""
+    size = MAX_PAGE + 1
+    while True:
+        read = await asyncio.gather(*(store.entries(name, after, size) for name in names))
+        # Past the end of a full read, that list may have entries which haven't been seen.
+        end = min((each[-1].slot.sort_key for each in read if len(each) == size), default=None)
+        by_key: dict[str, list[Entry]] = {}
+        for entry in (entry for each in read for entry in each):
+            by_key.setdefault(entry.slot.sort_key, []).append(entry)
+        for sort_key in sorted(key for key in by_key if end is None or key <= end):
+            yield sort_key, by_key[sort_key]
+        if end is None:
+            return
+        after, size = end, 1_000
+
+
+async def _items(journals: Journals, person: Principal, entries: list[Entry]) -> list[Item]:
+    found: dict[str, Item] = {}
+    for value in (from_json(entry.value) for entry in entries):
+        if isinstance(value, dict) and not any(map(person.holds, value["roles"])):
+            continue
+        if not (isinstance(value, list) and all("format" in item for item in value)):
+            return await _items_from_journal(journals, person, lists.parse_sort_key(entries[0])[1])
+        for item in value:
+            is_open = item["until"] is None or item["until"] > now()
+            if is_open and [person.source, person.id] not in item["not_for"]:
+                found[item["view"]["id"]] = partial(_as_it_is, item["view"])
+    return list(found.values())
+
+
+def _as_it_is(view: Any) -> Any:
+    return view
+
+
+async def _items_from_journal(journals: Journals, person: Principal, key: str) -> list[Item]:
+    try:
+        thread = await journals.open(key).refresh()
+    except (UnreadableThreadError, NewerFormatError):
+        return []
+    view = View(thread, person)
+    waits = (
+        wait for wait in thread.undecided() if wait.asks_people and not wait.has_expired(now())
+    )
+    return [partial(view.approval, wait) for wait in waits if access.may_vote(thread, person, wait)]

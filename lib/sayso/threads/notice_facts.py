@@ -1,0 +1,35 @@
+"""What a notice says, read from its thread."""
+
+from typing import Any
+
+from sayso.threads.records import NoticeFacts, OwedNotice
+from sayso.threads.state import Thread
+from sayso.threads.views import View, call_view
+
+
+def facts_of(thread: Thread, owed: OwedNotice) -> NoticeFacts:
+    if owed.facts:
+        return owed.facts
+    history, data = thread.history, dict[str, Any]()
+    if owed.type == "turn.ended":
+        failure, text = thread.failures.get(owed.subject), history.last_text(owed.subject)
+        data = {"message_id": owed.subject, "text": text, "error": failure and dict(failure)}
+    elif owed.type == "call.unknown":
+        data = {"call_id": owed.subject, **call_view(history.call(owed.subject))}
+    else:
+        data.update(View(thread, None).approval(history.wait(owed.subject)))
+    owner = thread.owner
+    return NoticeFacts(tenant=owner.tenant, owner=owner.id, thread_id=thread.id or "", data=data)
+
+
+def kept_after_deletion(thread: Thread) -> dict[str, OwedNotice]:
+    """The notices that a thread owes. Like its audit trail, they keep the words of gated calls."""
+    kept = {}
+    for id, owed in thread.notices.items():
+        facts = facts_of(thread, owed)
+        if not owed.facts and facts.data.get("call_id") not in thread.history.gated:
+            blank: dict[str, Any] = {"text": "", "input": {}, "details": None, "votes": []}
+            data = {name: blank.get(name, value) for name, value in facts.data.items()}
+            facts = facts.model_copy(update={"data": data})
+        kept[id] = owed.model_copy(update={"facts": facts})
+    return kept
