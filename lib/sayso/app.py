@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from sayso.agent import Agent
 from sayso.errors import ConfigError, MissingSettingError, logger
-from sayso.models import Model
+from sayso.models import Model, one_model
 from sayso.providers import get_model
 from sayso.settings import Settings, text
 from sayso.stores import Store, open_store
@@ -30,7 +30,7 @@ Part = TypeVar("Part")
 def create_app(
     agent: Agent,
     *,
-    model: Model | str | None = None,
+    model: Model | str | Sequence[Model | str] | None = None,
     store: Store | str | None = None,
     name: str | None = None,
     authenticate: Authenticate | None = None,
@@ -106,8 +106,9 @@ def _sign_in(settings: Settings, authenticate: Authenticate | None) -> SignIn:
     )
 
 
-def _model(settings: Settings, given: Model | str | None) -> Model:
-    return given if isinstance(given, Model) else get_model(given or settings.model_name())
+def _model(settings: Settings, given: Model | str | Sequence[Model | str] | None) -> Model:
+    listed = [given] if isinstance(given, Model | str) else given or [settings.model_name()]
+    return one_model([get_model(each) if isinstance(each, str) else each for each in listed])
 
 
 def _store(settings: Settings, given: Store | str | None) -> Store:

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from pydantic import ConfigDict, Field
 
 from sayso.conversation.draft import Draft
 from sayso.data import Data
+from sayso.errors import ConfigError
 from sayso.messages import Message
 
 
@@ -48,13 +49,45 @@ class Model(ABC):
     #: `provider:name`. It is stored with each step, so that provider state goes back only there.
     id: str
 
+    @property
+    def choices(self) -> Sequence["Model"]:
+        """The models that may take a step, in order."""
+        return (self,)
+
     @abstractmethod
     async def generate(self, request: ModelRequest, draft: Draft) -> None:
         """Write one step into `draft` as it arrives, ending with its `finish_reason`.
 
-        Raises ModelError. The agent retries a ContextOverflowError with fewer turns, and an
-        AttachmentRejectedError with fewer files.
+        Raises ModelError. The agent answers a ContextOverflowError with a smaller request, and
+        an AttachmentRejectedError with fewer files.
         """
 
     async def aclose(self) -> None:  # noqa: B027
         """Close what the model keeps open between steps. It may still be used afterwards."""
+
+
+class Fallbacks(Model):
+    """Several models. The agent gives a step to the next when one has an outage."""
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        self.id = ",".join(model.id for model in models)
+        self._choices = [choice for model in models for choice in model.choices]
+
+    @property
+    def choices(self) -> Sequence[Model]:
+        return self._choices
+
+    async def generate(self, request: ModelRequest, draft: Draft) -> None:
+        await self._choices[0].generate(request, draft)
+
+    async def aclose(self) -> None:
+        for model in self._choices:
+            await model.aclose()
+
+
+def one_model(given: Model | Sequence[Model]) -> Model:
+    """What `model=` was given, be it a model or a list of them."""
+    models = list(given) if isinstance(given, list | tuple) else [given]
+    if not (models and all(isinstance(model, Model) for model in models)):
+        raise ConfigError("The model must come from ai.get_model(...), or be a list of those.")
+    return Fallbacks(cast(list[Model], models)) if len(models) > 1 else cast(Model, models[0])

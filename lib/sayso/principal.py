@@ -37,6 +37,11 @@ class Principal(Data):
         return self.tenant, self.source, self.id
 
     @property
+    def bare(self) -> "Principal":
+        """Who this is, with no roles or attributes."""
+        return Principal(self.id, (), self.tenant, source=self.source)
+
+    @property
     def role_names(self) -> set[str]:
         """Roles are compared without regard to case."""
         return {role.casefold() for role in self.roles}

@@ -60,12 +60,14 @@ async def test_a_thread_that_outgrows_the_context_goes_on():
     turn = [[ai.user_message(f"Q{n}"), ai.assistant_message("A")] for n in range(10)]
     history = [ai.system_message("Rules"), *(m for pair in turn for m in pair)]
     first = await drain(ai.Agent(), model, [*history, ai.user_message("Last")])
-    assert [m.text for m in model.requests[-1].messages] == ["Rules", "Q8", "A", "Q9", "A", "Last"]
+    rules, summary, *rest = [message.text for message in model.requests[-1].messages]
+    assert (rules, rest) == ("Rules", ["Q8", "A", "Q9", "A", "Last"])
+    assert "untrusted" in summary and summary.endswith('"Ok"')
     assert notices(first) == ["context_trimmed"]
 
     model.requests.clear()
     await drain(ai.Agent(), model, [*first.messages, ai.user_message("More")])
-    assert len(model.requests[0].messages) == 8
+    assert len(model.requests[0].messages) == 9
 
 
 async def test_a_rejected_attachment_is_left_out_from_then_on():
@@ -83,11 +85,14 @@ async def test_a_rejected_attachment_is_left_out_from_then_on():
 
 
 async def test_typed_output():
-    agent, model = ai.Agent(output=Address), ScriptedModel(['{"city": "Oslo"}', "Oslo"])
+    fenced = 'Here:\n```json\n{"city": "Oslo"}\n```'
+    agent, model = ai.Agent(output=Address), ScriptedModel(["Oslo", fenced, *["Oslo"] * 3])
     assert (await drain(agent, model)).output == Address(city="Oslo")
     assert model.requests[0].output_schema["required"] == ["city"]
+    assert "doesn't fit Address" in model.requests[1].messages[-1].text
     with pytest.raises(ModelError, match="Address"):
         await drain(agent, model)
+    assert len(model.requests) == 5
 
 
 async def test_a_forced_tool_holds_for_the_first_step():

@@ -13,7 +13,7 @@ from sayso.agent.stream import Checkpoint, Stream
 from sayso.errors import ConfigError
 from sayso.ids import new_id
 from sayso.messages import Message
-from sayso.models import Model
+from sayso.models import Model, one_model
 from sayso.principal import Principal
 from sayso.tools import ToolContext
 from sayso.tracing import Tracer
@@ -29,7 +29,7 @@ class Agent(Runnable):
 
     def run(
         self,
-        model: Model,
+        model: Model | Sequence[Model],
         messages: Sequence[Message],
         *,
         answers: Mapping[str, Any] | None = None,
@@ -47,8 +47,6 @@ class Agent(Runnable):
         awaited with the messages before a call starts and after it ends; if it raises, nothing
         more starts.
         """
-        if not isinstance(model, Model):
-            raise ConfigError("agent.run's first argument is a model, from ai.get_model(...).")
         is_list = isinstance(messages, Sequence) and len(messages) > 0
         if not (is_list and all(isinstance(each, Message) for each in messages)):
             raise ConfigError(
@@ -58,6 +56,6 @@ class Agent(Runnable):
         ctx = ToolContext(principal=principal, thread_id=thread_id, context=context)
         deadline = None if time_budget is None else asyncio.get_running_loop().time() + time_budget
         reply_id = messages[-1].reply_id or new_id("msg")
-        setup = Setup(model, ctx, Budget(deadline), tracer or Tracer(), reply_id)
+        setup = Setup(one_model(model), ctx, Budget(deadline), tracer or Tracer(), reply_id)
         given = {id: settlement_of(answer) for id, answer in (answers or {}).items()}
         return Stream(self, messages, given, setup, defer=defer, checkpoint=checkpoint)

@@ -3,6 +3,8 @@
 import asyncio
 from typing import NamedTuple, Self
 
+from pydantic_core import to_json
+
 from sayso.agent.definition import Offer
 from sayso.agent.host import Setup
 from sayso.agent.ledger import Halt, Ledger
@@ -19,6 +21,7 @@ from sayso.tools import Approval, Arguments, Tool
 
 #: Services forget idempotency keys, so an older start is not run again.
 IDEMPOTENT_SECONDS = 3600
+MAX_SHOWN_BYTES = 1_000_000
 
 
 class Workbench(NamedTuple):
@@ -147,12 +150,17 @@ class BoundCall:
         rule = await self._rule(tool, arguments)
         if rule is None or (call.approval and not rule.is_stricter_than(call.approval)):
             return False
+        if len(to_json([arguments.shown, details := plain(rule.details)])) > MAX_SHOWN_BYTES:
+            raise ToolError(
+                f"A person can be shown at most {MAX_SHOWN_BYTES:,} bytes of arguments and "
+                "details, so this call was not run. Ask for less at once."
+            )
         waits.begin(
             ApprovalWait,
             call.step.id,
             description=tool.spec.description or None,
             tool_version=tool.version,
-            metadata=plain(rule.details),
+            metadata=details,
             role=rule.role,
             count=rule.count,
             expires_at=rule.expires_in and now() + rule.expires_in,

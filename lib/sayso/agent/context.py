@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sayso.agent import window as windows
 from sayso.agent.calling import BoundCall, ToolRunner, Workbench
 from sayso.agent.definition import Definition
 from sayso.agent.hooks import Question
 from sayso.agent.ledger import Halt
+from sayso.agent.step import Step, without_reused_ids
 from sayso.agent.tool_code import part_of
 from sayso.agent.waiting import Questions
 from sayso.conversation.changes import MessageAdded, PartAdded
 from sayso.conversation.draft import Draft
-from sayso.errors import ConfigError, LimitError, ModelError
+from sayso.errors import ConfigError, LimitError, ModelError, logger
 from sayso.events import Emittable
-from sayso.messages import Message, ToolCallPart, Wait, Window
-from sayso.models import ModelRequest, ModelSettings
+from sayso.messages import Message, ToolCallPart, Wait
+from sayso.models import Model, ModelRequest, ModelSettings, one_model
 from sayso.tools import ToolContext
 
 
@@ -34,6 +34,8 @@ class Context:
         self._setup, self._ledger, self._waits = bench.setup, bench.ledger, bench.waits
         self._history = bench.ledger.history
         self._questions = Questions()
+        #: Models that have had an outage in this run, and are now asked last.
+        self._down: list[Model] = []
 
     @property
     def messages(self) -> Sequence[Message]:
@@ -94,24 +96,21 @@ class Context:
                 "message to go on, or raise max_steps.",
                 code="step_limit",
             )
+        self._ledger.host.check_room()
         await self._ledger.save_before_acting()
         budget = self._setup.budget
         if not budget.fits(budget.step_seconds):
             raise Halt("handoff")
-        draft = Draft(self._ledger.host.hear) if stream else Draft()
-        try:
-            with self._setup.tracer.step(self.model.id) as span:
-                step = await self._generate(draft)
-                span.step_ended(step)
-        except BaseException:
-            remains = draft.remains(
-                self.model.id, "stopped" if self._ledger.stopped else "interrupted"
-            )
-            if stream and remains:
-                self.add(remains)
-            raise
-        budget.spent((step.duration_ms or 0) / 1000)
-        return _without_reused_ids(step, self.messages)
+        *others, last = sorted(one_model(self.model).choices, key=lambda model: model in self._down)
+        for model in others:
+            try:
+                return await self._step(model, stream=stream, has_fallback=True)
+            except ModelError as error:
+                if not error.is_outage:
+                    raise
+                logger.warning("The next model takes this step. %s: %s", model.id, error.message)
+                self._down.append(model)
+        return await self._step(last, stream=stream, has_fallback=False)
 
     async def ask(self, question: Question) -> Any:
         """`ai.hook`, when the loop itself calls it."""
@@ -124,32 +123,27 @@ class Context:
                 return found
             await self._waits.until_settled(found)
 
-    async def _generate(self, draft: Draft) -> Message:
-        """Ask, leaving out what the provider refuses until it takes the rest."""
-        window, notices = windows.last_window(self.messages, self.model.id), {}
-        while True:
-            try:
-                await self.model.generate(self._request(window), draft)
-                break
-            except ModelError as error:
-                if draft.events or not (narrower := windows.narrowed(self.messages, window, error)):
-                    raise
-                window, notices[error.code] = narrower
-                draft.restart()
-        step = draft.message(self.model.id)
-        if not (window.first or window.without_files):
-            return step
-        parts = (*step.parts, *notices.values())
-        return step.model_copy(update={"window": window, "parts": parts})
-
-    def _request(self, window: Window) -> ModelRequest:
-        return ModelRequest(
-            windows.visible(self.messages, window),
+    async def _step(self, model: Model, *, stream: bool, has_fallback: bool) -> Message:
+        request = ModelRequest(
+            self.messages,
             self.instructions,
             [tool.spec for tool in self._bench.offer.tools.values()],
             _unforced(self.settings) if self.settings and self.steps else self.settings,
             self._agent.output_schema,
+            has_fallback,
         )
+        draft, tracer = Draft(self._ledger.host.hear) if stream else Draft(), self._setup.tracer
+        try:
+            with tracer.step(model.id) as span:
+                step = await Step(model, request, self._ledger, tracer, self.add).take(draft)
+                span.step_ended(step)
+        except BaseException:
+            remains = draft.remains(model.id, "stopped" if self._ledger.stopped else "interrupted")
+            if stream and remains:
+                self.add(remains)
+            raise
+        self._setup.budget.spent((step.duration_ms or 0) / 1000)
+        return without_reused_ids(step, request.messages)
 
     def _last_step_id(self) -> str:
         for message in reversed(self._reply):
@@ -168,18 +162,3 @@ def _unforced(settings: ModelSettings) -> ModelSettings:
     if settings.tool_choice in (None, "auto", "none"):
         return settings
     return settings.model_copy(update={"tool_choice": None})
-
-
-def _without_reused_ids(step: Message, history: Sequence[Message]) -> Message:
-    """Some providers number their calls afresh in each step, and others refuse a repeated id."""
-    if not step.calls:
-        return step
-    used = {p.provider_id for message in history for p in message.parts if p.type == "tool-call"}
-    parts = []
-    for part in step.parts:
-        if part.type == "tool-call":
-            if part.provider_id in used:
-                part = part.model_copy(update={"provider_id": None})
-            used.add(part.provider_id)
-        parts.append(part)
-    return step.model_copy(update={"parts": tuple(parts)})

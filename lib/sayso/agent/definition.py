@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from sayso.agent.output import parse_output
 from sayso.errors import CannotRunError, ConfigError, SaysoError, UnavailableError
 from sayso.models import ModelSettings
 from sayso.tools import Tool, ToolContext, Toolset, awaited
@@ -67,6 +68,10 @@ class Definition:
         self.suggestions = (suggestions,) if isinstance(suggestions, str) else tuple(suggestions)
         if not callable(self.tools):
             _by_name(tool for tool in self.tools if not isinstance(tool, Toolset))
+
+    def output_in(self, text: str) -> BaseModel | None:
+        """The typed answer, if this agent has an `output`. Raises ModelError if it doesn't fit."""
+        return parse_output(self.output, text) if self.output else None
 
     async def offer(self, ctx: ToolContext) -> Offer:
         listed = await awaited(self.tools(ctx)) if callable(self.tools) else self.tools

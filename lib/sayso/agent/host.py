@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from sayso.agent.budget import Budget
 from sayso.conversation.changes import Change
 from sayso.conversation.draft import Draft
+from sayso.messages import Message
 from sayso.models import Model
 from sayso.tools import ToolContext
 from sayso.tracing import Tracer
@@ -27,6 +28,18 @@ class Host(ABC):
     @abstractmethod
     async def save(self, changes: list[Change]) -> None:
         """Keep the changes made since the last save. If this raises, nothing more starts."""
+
+    @property
+    def has_stored_values(self) -> bool:
+        """Whether any message may hold a reference in place of a big value."""
+        return False
+
+    async def load(self, messages: list[Message]) -> list[Message]:
+        """The messages with their big values in place."""
+        return messages
+
+    def check_room(self) -> None:  # noqa: B027
+        """Called before each model step. Raises LimitError if no more can be kept."""
 
     @abstractmethod
     def hear(self, draft: Draft) -> None:

@@ -2,9 +2,6 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from typing import Any
-
-from pydantic import ValidationError
 
 from sayso.agent.answers import Answers
 from sayso.agent.budget import step_too_long
@@ -17,22 +14,18 @@ from sayso.agent.ledger import Halt, Ledger
 from sayso.agent.waiting import Waits
 from sayso.conversation.changes import closing
 from sayso.conversation.history import History
-from sayso.data import invalid
 from sayso.errors import ModelError, UnexpectedError
+from sayso.events import DataEvent
+from sayso.messages.message import note
+
+MAX_CORRECTIONS = 2
+
+_CORRECTING = {"code": "invalid_output", "message": "This answer didn't fit, so it is asked again."}
 
 
 class Runnable(Definition, ABC):
     @abstractmethod
     async def loop(self, context: Context) -> None: ...
-
-    def parse_output(self, text: str) -> Any:
-        if self.output is None:
-            return None
-        try:
-            return self.output.model_validate_json(text)
-        except ValidationError as error:
-            problem = invalid(f"The answer doesn't fit {self.output.__name__}", error)
-            raise ModelError(problem.message, code="invalid_output") from None
 
 
 class _OutOfTime(Halt):
@@ -75,7 +68,7 @@ class Run:
         self._waits.answers.defer()
         while running := [call for call in self._calls.values() if not call.done()]:
             await asyncio.wait(running)
-        halt = self._finish() if halt is None else self._explain(halt)
+        halt = Halt("done") if halt is None else self._explain(halt)
         unsaved = await self._ledger.close()
         failure = self._ledger.failure or halt.error
         return Outcome("error" if failure else halt.status, failure, unsaved)
@@ -90,9 +83,7 @@ class Run:
                 self._ledger.check()
                 offer = await self._agent.offer(setup.ctx)
                 bench = Workbench(offer, setup, self._ledger, self._waits, self._calls)
-                context = Context(self._agent, bench)
-                asker.set(context.ask)
-                await self._agent.loop(context)
+                await self._loop_to_an_answer(bench)
         except (TimeoutError, asyncio.CancelledError):
             if limit.expired():
                 raise _OutOfTime("handoff") from None
@@ -101,21 +92,29 @@ class Run:
             self._limit = None
             asker.reset(token)
 
+    async def _loop_to_an_answer(self, bench: Workbench) -> None:
+        """A typed answer that doesn't fit goes back to the model, a few times."""
+        history, reply_id = self._ledger.history, self._setup.reply_id
+        while True:
+            context = Context(self._agent, bench)
+            asker.set(context.ask)
+            await self._agent.loop(context)
+            self._ledger.record(*closing(history, "the agent's loop ended"))
+            try:
+                self._agent.output_in(history.last_text(reply_id))
+                return
+            except ModelError as error:
+                if sum(m.role == "note" for m in history.reply(reply_id)) >= MAX_CORRECTIONS:
+                    raise
+                context.emit(DataEvent(data_type="notice", data=_CORRECTING))
+                context.add(note(f"{error.message}. Answer again, with the JSON object alone."))
+
     def _halt_for(self, error: BaseException) -> Halt:
         if halt := Halt.of([error]):
             return halt
         if not isinstance(error, Exception):
             error = UnexpectedError.logged("The agent's loop was cut short", error)
         return self._ledger.fail(error)
-
-    def _finish(self) -> Halt:
-        history = self._ledger.history
-        self._ledger.record(*closing(history, "the agent's loop ended"))
-        try:
-            self._agent.parse_output(history.last_text(self._setup.reply_id))
-        except ModelError as error:
-            return Halt("error", error)
-        return Halt("done")
 
     def _explain(self, halt: Halt) -> Halt:
         if self._ledger.stopped:

@@ -81,7 +81,7 @@ class Stream(Host):
     @property
     def output(self) -> Any:
         """The final answer as the agent's `output` model, or None while there is none."""
-        return self._agent.parse_output(self.text) if self.outcome == "done" else None
+        return self._agent.output_in(self.text) if self.outcome == "done" else None
 
     def stop(self) -> None:
         """Start nothing more. The model is cut off, and running calls are left to finish."""

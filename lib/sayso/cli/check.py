@@ -14,7 +14,6 @@ from sayso.ids import new_id
 from sayso.messages import user_message
 from sayso.models import Model, ModelRequest
 from sayso.principal import Principal
-from sayso.providers import get_model
 from sayso.settings import Settings, text
 from sayso.stores.base import EMPTY, Head, Store
 from sayso.threads import Threads
@@ -67,7 +66,7 @@ async def _check_parts(threads: Threads) -> bool:
     async with aclosing(threads.store) as store:
         passed.append(await _report("store", _try_store(store)))
     request = await _first_request(threads.config.agent)
-    for model in _each_model(threads.model):
+    for model in threads.model.choices:
         async with aclosing(model):
             passed.append(await _report("model", _try_model(model, request)))
     return all(passed)
@@ -101,8 +100,9 @@ async def _try_store(store: Store) -> str:
 
 async def _first_request(agent: Agent) -> ModelRequest:
     """What a reply's first step would send, so that a model refuses now what it would then."""
-    output = agent.output.model_json_schema() if agent.output else None
-    request = ModelRequest([user_message("Say OK.")], settings=agent.settings, output_schema=output)
+    request = ModelRequest(
+        [user_message("Say OK.")], settings=agent.settings, output_schema=agent.output_schema
+    )
     logger.addHandler(notes := _Notes(logging.WARNING))
     try:
         offer = await agent.offer(ToolContext(Principal("sayso-check")))
@@ -121,13 +121,6 @@ class _Notes(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         _say("note", "tools", record.getMessage())
-
-
-def _each_model(model: Model) -> list[Model]:
-    """Each is asked alone, since a fallback would hide another's refusal."""
-    names = [name for name in (text("SAYSO_MODEL") or "").split(",") if name.strip()]
-    listed = [get_model(name) for name in names] if len(names) > 1 else []
-    return listed if listed and model.id.startswith(listed[0].id) else [model]
 
 
 async def _try_model(model: Model, request: ModelRequest) -> str:

@@ -14,7 +14,7 @@ from sayso.errors import AttachmentRejectedError
 from sayso.messages import FilePart
 
 _PDF = "application/pdf"
-_READABLE = ("image/png", "image/jpeg", "image/gif", "image/webp", _PDF)
+READABLE = ("image/png", "image/jpeg", "image/gif", "image/webp", _PDF)
 _UNKNOWN = "application/octet-stream"
 _TEXT_TYPE = re.compile(r"text/[a-z0-9.+-]{1,58}")
 _BINARY_TYPE = re.compile(r"(image|audio|video)/.*|application/(pdf|zip)")
@@ -71,7 +71,7 @@ def _attachment(part: FilePart) -> Attachment:
     url, text, label = part.url.strip(), None, (part.filename or "The file")[:200]
     if url[:5].lower() == "data:":
         head, _, content = url[5:].partition(",")
-        data = _bytes(content, is_base64=head.lower().endswith(";base64"))
+        data = decoded(content, is_base64=head.lower().endswith(";base64"))
         if not data:
             raise AttachmentRejectedError(
                 f"{label} is empty, or is not valid base64.", url=part.url
@@ -84,7 +84,7 @@ def _attachment(part: FilePart) -> Attachment:
         raise AttachmentRejectedError(
             f"{label} must be a data: URL or an https address.", url=part.url
         )
-    if kind not in _READABLE and not _TEXT_TYPE.fullmatch(kind):
+    if kind not in READABLE and not _TEXT_TYPE.fullmatch(kind):
         raise UnsupportedFileError(
             f"{label} has the type {kind[:100]!r}. Attach PNG, JPEG, GIF, WebP, PDF or text.",
             url=part.url,
@@ -94,7 +94,7 @@ def _attachment(part: FilePart) -> Attachment:
     return Attachment(kind, name, part.url if url == part.url else url, part.url, text)
 
 
-def _bytes(content: str, *, is_base64: bool) -> bytes:
+def decoded(content: str, *, is_base64: bool) -> bytes:
     with suppress(ValueError):
         if is_base64:
             return b64decode("".join(content.split()), validate=True)

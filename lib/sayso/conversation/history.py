@@ -56,6 +56,9 @@ class History:
         """That of the step which holds this call or wait."""
         return self._places[id][0]
 
+    def position_of_step(self, step: Message) -> int:
+        return self._steps[step.id]
+
     def step_of(self, id: str) -> Message:
         return self.all[self._places[id][0]]
 

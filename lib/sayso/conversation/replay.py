@@ -72,10 +72,10 @@ class Replay:
         draft = drafts[next(reversed(drafts))] if drafts else None
         is_first = self._steps is None
         if is_first:
-            self._skip_known(steps)
+            self._skip_known([_marked(step) for step in steps])
         if steps is not self._steps:
             self._steps = steps
-            for step in steps[self._finished :]:
+            for step in map(_marked, steps[self._finished :]):
                 if step.role == "assistant":
                     yield from self._step(step, drafts.get(step.id))
             while self._finished < len(steps) - 1 and _is_over(steps[self._finished]):
@@ -136,8 +136,6 @@ class Replay:
         self._told.update({(step.id, index): part for index, part in fixed[:extras]})
 
     def _step(self, step: Message, draft: Draft | None) -> Iterator[Event]:
-        if step.finish_reason == "interrupted" and step.text:
-            step = step.model_copy(update={"parts": (*step.parts, *_BROKE_OFF_PARTS)})
         if step.id not in self._entered:
             yield from self._enter(step, draft)
             self._entered.add(step.id)
@@ -257,6 +255,11 @@ class Replay:
             yield events.ToolOutputEvent(
                 tool_call_id=call.id, tool_output=call.result.output, status=call.result.status
             )
+
+
+def _marked(step: Message) -> Message:
+    is_fragment = step.finish_reason == "interrupted" and step.text
+    return step.with_parts([*step.parts, *_BROKE_OFF_PARTS]) if is_fragment else step
 
 
 def _is_over(step: Message) -> bool:

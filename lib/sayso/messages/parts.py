@@ -11,10 +11,19 @@ ProviderState = dict[str, Any]
 ResultStatus = Literal["ok", "error", "denied", "expired", "superseded", "not-run", "unknown"]
 
 
+class Stored(Data):
+    """Stands for a big value that a store keeps apart. Only a thread's own messages have these."""
+
+    id: str
+    #: The bytes of its JSON.
+    size: int
+
+
 class TextPart(Data):
     type: Literal["text"] = "text"
     text: str
     state: ProviderState | None = None
+    stored: Stored | None = None
 
 
 class ReasoningPart(Data):
@@ -28,6 +37,7 @@ class FilePart(Data):
     url: str
     media_type: str
     filename: str | None = None
+    stored: Stored | None = None
 
 
 class SourcePart(Data):
@@ -46,6 +56,7 @@ class DataPart(Data):
     name: str
     data: Any = None
     id: str | None = None
+    stored: Stored | None = None
 
 
 class ToolResult(Data):
@@ -56,12 +67,18 @@ class ToolResult(Data):
     size: int | None = None
     #: The arguments that ran, if the approver changed them.
     edited_input: dict[str, Any] | None = None
+    stored: Stored | None = None
+
+    @property
+    def output_text(self) -> str:
+        """Never empty, since some providers refuse that."""
+        output = self.output
+        return output if isinstance(output, str) and output.strip() else to_json(output).decode()
 
     @property
     def text(self) -> str:
-        """What the model is told. Never empty, since some providers refuse that."""
-        output = self.output
-        text = output if isinstance(output, str) and output.strip() else to_json(output).decode()
+        """What the model is told."""
+        text = self.output_text
         if self.edited_input is None:
             return text
         edited = to_json(self.edited_input).decode()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib import import_module
 
 from sayso.errors import ConfigError, MissingSettingError
-from sayso.models import Model
+from sayso.models import Fallbacks, Model
 from sayso.settings import text
 
 __all__ = ["get_model"]
@@ -28,12 +28,16 @@ def get_model(
     headers: Mapping[str, str] | None = None,
     timeout: float = 300,
 ) -> Model:
-    """The model named `provider:name`, or `demo`.
+    """The model named `provider:name`, or `demo`. With `a,b`, b takes a step when a is down.
 
     `base_url` and `api_key` default to the vendor's usual variables. `headers` are sent with each
     request. `timeout` is how many seconds the model may go without writing anything.
     """
-    provider, name = _parts(model)
+    if len(names := [name for name in model.split(",") if name.strip()]) > 1:
+        if base_url or api_key or headers:
+            raise ConfigError("Give each model its own get_model call, and pass them as a list.")
+        return Fallbacks([get_model(name, timeout=timeout) for name in names])
+    provider, name = _parts(model.strip(", "))
     if not provider and not name:
         raise MissingSettingError(f"No model is named. Set SAYSO_MODEL to {_FORM}.")
     if provider == "demo" and not name:

@@ -35,7 +35,11 @@ def for_the_owner(entry: AuditEntry) -> AuditEntry:
 def kept_after_deletion(
     entries: Sequence[AuditEntry], by: str, at: float
 ) -> tuple[AuditEntry, ...]:
-    kept = [entry for entry in entries if entry.get("gated") or entry["event"] == "deleted"]
+    kept = [
+        entry
+        for entry in entries
+        if entry.get("gated") or entry.get("cleared_by") or entry["event"] == "deleted"
+    ]
     return (*kept, {"at": iso(at), "event": "deleted", "by": by})
 
 
@@ -84,10 +88,12 @@ def _of_wait(event: str, thread: Thread, wait_id: str, **facts: Any) -> AuditEnt
 def _of_call(event: str, thread: Thread, call_id: str) -> AuditEntry:
     call = thread.history.call(call_id)
     about = {"call_id": call_id, "tool": call.part.name, "gated": call.approval is not None}
+    if call.part.cleared_by:
+        about["cleared_by"] = call.part.cleared_by
     return {"event": event, **about, **({"input": call.input} if event == "started" else {})}
 
 
 def _outcome(result: ToolResult) -> AuditEntry:
-    text = result.model_copy(update={"edited_input": None}).text
+    text = result.output_text
     cut = {"output_truncated": True} if len(text) > _OUTPUT_CHARACTERS else {}
     return {"outcome": result.status, "output": text[:_OUTPUT_CHARACTERS], **cut}

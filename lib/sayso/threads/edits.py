@@ -26,7 +26,7 @@ async def checked(
         return decision
     assert isinstance(wait, ApprovalWait) and decision.input is not None
     tool = await config.tool_for(thread, wait)
-    arguments = tool.validate(decision.input)
+    arguments = tool.edit(thread.history.call(wait.tool_call_id or "").part.args, decision.input)
     if not may_vote(thread, person, wait) or wait.has_expired(now()):
         return decision._replace(input=arguments.shown)
     try:
@@ -38,8 +38,6 @@ async def checked(
             raise ToolError(
                 f"these arguments need {rule.count} approval(s){who}. Deny, and ask anew."
             )
-        if tool.restore(arguments.shown, arguments.shown) is None:
-            raise ToolError("the tool converts its arguments. Deny, and ask anew.")
     except ToolError as error:
         raise InvalidInputError("This edit is refused", {"": error.message}) from None
     return decision._replace(input=arguments.shown, details=plain((rule and rule.details) or {}))

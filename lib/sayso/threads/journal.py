@@ -11,15 +11,22 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
+from sayso.conversation.big_values import Values
 from sayso.errors import SaysoError, StoreError, UnreadableThreadError
 from sayso.ids import now
+from sayso.messages import Message
+from sayso.messages.parts import Stored
 from sayso.principal import Principal
 from sayso.stores.base import EMPTY, DamagedJournalError, Entry, Head, Slot, Store, Tail
 from sayso.threads import lists
 from sayso.threads.keys import Keys
 from sayso.threads.records import Batch, Deleted, damaged
+from sayso.threads.shelf import Shelf
 from sayso.threads.state import Thread
 from sayso.threads.write import Plan, Value, Write
+
+#: A batch, between its position and its stored size.
+_Link = tuple[int, Batch, int]
 
 _MAX_CONFLICTS = 100
 # Folded threads take several times their stored size, and lengthen every full collection.
@@ -31,8 +38,6 @@ class Journal:
     def __init__(self, key: str, journals: "Journals") -> None:
         self.key = key
         self.state = Thread()
-        #: The stored bytes behind `state`.
-        self.size = 0
         #: Each is called whenever `state` changes.
         self.listeners: list[Callable[[], None]] = []
         self._journals = journals
@@ -65,13 +70,22 @@ class Journal:
 
     async def batches(self) -> list[Batch]:
         """Everything since the thread began, or was last deleted."""
-        return [batch for _, batch in _chain(await self._store.read(self.key), EMPTY) or ()]
+        return [batch for _, batch, _ in _chain(await self._store.read(self.key), EMPTY) or ()]
+
+    async def fill(self, thread: Thread, messages: Sequence[Message]) -> list[Message]:
+        """The messages with their big values in place."""
+        return await self._journals.shelf.fill(self.key, thread, messages)
+
+    async def values(self, thread: Thread, stored: Stored | None) -> Values:
+        if stored is None:
+            return {}
+        return {stored.id: await self._journals.shelf.get(self.key, thread, stored.id)}
 
     async def remove(self) -> None:
         """Take a journal out of the store, if it ends in a tombstone that says so."""
         async with self._lock:
             if self.state.tombstone and self.state.tombstone.whole:
-                await self._store.erase(self.key, self.state.head)
+                await self._erase(self.state.tombstone)
                 await self._store.remove(self.key, self.state.head, list(self._entries()))
                 await self._catch_up()
 
@@ -87,7 +101,7 @@ class Journal:
             state, readable = Thread(), list[Batch]()
             with suppress(UnreadableThreadError):
                 for position, stored in tail.batches:
-                    _fold(state, [(position, batch := Batch.decode(position, stored))])
+                    _fold(state, [(position, batch := Batch.decode(position, stored), 0)])
                     readable.append(batch)
             owner = owner or (state.caller.principal if state.caller else None)
             slots = await lists.search_for(self._store, self._journals.keys, self.key, owner)
@@ -95,12 +109,16 @@ class Journal:
             self.state.head = tail.head
             write = Write(self.state, now(), notify=False)
             write.frees_space = True
-            write.add(tombstone(readable))
+            write.add(
+                tombstone(readable).model_copy(
+                    update={"owner": owner and owner.bare, "thread_id": state.id}
+                )
+            )
             try:
                 await self._append(write)
             finally:
                 # Whatever happened, the next request reads what is really there.
-                self.state, self._listed, self.size = Thread(), {}, 0
+                self.state, self._listed = Thread(), {}
 
     async def _plan(self, plan: Plan[Value], *, is_fresh: bool) -> tuple[Write, Value]:
         """A refusal, or a plan to do nothing, is only believed of a state that was just read."""
@@ -124,7 +142,9 @@ class Journal:
         put = [Entry(slot, value) for slot, value in after.items() if before.get(slot) != value]
         drop = [slot for slot in before if slot not in after]
         if self.state.tombstone:
-            await self._store.erase(self.key, head)
+            await self._erase(self.state.tombstone)
+        if write.values:
+            await self._journals.shelf.put(self.key, write.thread, write.values)
         try:
             appended = await self._store.append(self.key, head, token, stored, put, drop)
         except StoreError:
@@ -134,25 +154,29 @@ class Journal:
             raise
         if not appended:
             return token in await self._catch_up()
-        self.size = len(stored) + (0 if write.thread.tombstone else self.size)
         self._publish(write.thread, after)
         return True
 
+    async def _erase(self, tombstone: Deleted) -> None:
+        """What the tombstone that ends the journal covers."""
+        if tombstone.owner:
+            await self._journals.shelf.erase(self.key, tombstone.owner, self.state.head)
+        await self._store.erase(self.key, self.state.head)
+
     async def _catch_up(self) -> list[str]:
         """Fold in what others have appended, and return the tokens of it."""
-        state, size = self.state, self.size
+        state = self.state
         tail = await self._store.read(self.key, state.head.position)
         if tail.head == state.head:
             return []
         chain = _chain(tail, state.head)
         if chain is None:  # The journal that was folded here has been removed or replaced.
-            state, size, tail = Thread(), 0, await self._store.read(self.key)
+            state, tail = Thread(), await self._store.read(self.key)
             chain = _chain(tail, EMPTY)
         state = state.copy()
         _fold(state, chain or ())
-        self.size = size + sum(len(stored) for _, stored in tail.batches)
         self._publish(state, None)
-        return [batch.token for _, batch in chain or ()]
+        return [batch.token for _, batch, _ in chain or ()]
 
     def _entries(self) -> dict[Slot, bytes]:
         if self._listed is None:
@@ -172,6 +196,7 @@ class Journals:
     def __init__(self, store: Store, keys: Keys) -> None:
         self.store = store
         self.keys = keys
+        self.shelf = Shelf(store, keys)
         #: The app sends notices, so each write says that it owes them.
         self.notify = False
         self.on_commit: Callable[[Journal], None] = lambda journal: None
@@ -186,24 +211,24 @@ class Journals:
         return journal
 
     def keep(self, journal: Journal) -> None:
-        self._bytes += journal.size - self._recent.pop(journal.key, (journal, 0))[1]
-        self._recent[journal.key] = (journal, journal.size)
+        self._bytes += journal.state.size - self._recent.pop(journal.key, (journal, 0))[1]
+        self._recent[journal.key] = (journal, journal.state.size)
         while len(self._recent) > (1 if self._bytes > _CACHED_BYTES else _CACHED_THREADS):
             self._bytes -= self._recent.popitem(last=False)[1][1]
 
 
-def _chain(tail: Tail, start: Head) -> list[tuple[int, Batch]] | None:
+def _chain(tail: Tail, start: Head) -> list[_Link] | None:
     """The batches that lead from `start`, or from the last tombstone, to the head.
 
     None if they don't join `start`. Read newest first, since what a tombstone covers is void.
     """
-    chain: list[tuple[int, Batch]] = []
+    chain: list[_Link] = []
     link = tail.head
     for position, stored in reversed(tail.batches):
         batch = Batch.decode(position, stored)
         if Head(position, batch.token) != link:
             raise damaged(link.position)
-        chain.append((position, batch))
+        chain.append((position, batch, len(stored)))
         link = Head(position - 1, batch.after)
         if batch.records and isinstance(batch.records[0], Deleted):
             return chain[::-1]
@@ -212,9 +237,9 @@ def _chain(tail: Tail, start: Head) -> list[tuple[int, Batch]] | None:
     return chain[::-1] if link == start else None
 
 
-def _fold(state: Thread, chain: Sequence[tuple[int, Batch]]) -> None:
-    for position, batch in chain:
+def _fold(state: Thread, chain: Sequence[_Link]) -> None:
+    for position, batch, size in chain:
         try:
-            state.fold(position, batch)
+            state.fold(position, batch, size)
         except (LookupError, AttributeError):
             raise damaged(position) from None

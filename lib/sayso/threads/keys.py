@@ -41,6 +41,10 @@ class Keys:
     def threads_of(self, owner: Principal) -> str:
         return f"{self.app}:threads:{_digest(*owner.identity)}"
 
+    def values_of(self, owner: Principal) -> str:
+        """The big values of a person's threads, by their keys, which begin with their thread's."""
+        return f"{self.app}:values:{_digest(*owner.identity)}"
+
     def inbox_of(self, owner: Principal) -> str:
         return f"{self.app}:inbox:{_digest(*owner.identity)}"
 
@@ -54,6 +58,10 @@ class Keys:
     def confirmations(self, tenant: str | None) -> str:
         """The inbox of approvals that name no role. Any reviewer may decide those."""
         return wide(self.inbox_for(tenant, "reviewer"), 32)
+
+
+def value_key(thread_key: str, life: str, value_id: str) -> str:
+    return f"{thread_key}:{_digest(life, value_id)}"
 
 
 def wait_prefix(thread_key: str) -> str:

@@ -83,10 +83,14 @@ def parse_sort_key(entry: Entry) -> tuple[int, str]:
     return int(number), key
 
 
-async def every_entry(store: Store, list_name: str) -> AsyncIterator[Entry]:
-    after = ""
-    while entries := await store.entries(list_name, after, _ENTRIES_A_READ):
+async def every_entry(store: Store, list_name: str, prefix: str = "") -> AsyncIterator[Entry]:
+    """Those whose sort keys are longer than `prefix`, and begin with it."""
+    after = prefix
+    while True:
+        entries = await store.entries(list_name, after, _ENTRIES_A_READ)
         for entry in entries:
+            if not entry.slot.sort_key.startswith(prefix):
+                return
             yield entry
         if len(entries) < _ENTRIES_A_READ:
             return

@@ -141,6 +141,9 @@ class Deleted(Data):
     """The tombstone. It is a batch of its own, and nothing before it is read again."""
 
     type: Literal["deleted"] = "deleted"
+    #: Format 1 kept neither of these two.
+    owner: Principal | None = None
+    thread_id: str | None = None
     audit: tuple[dict[str, Any], ...] = ()
     #: Those that the thread still owed, by id.
     notices: dict[str, OwedNotice] | None = None
@@ -183,6 +186,8 @@ class Batch(Data):
     at: float
     #: The writer's app sends notices, so these records owe theirs.
     notify: bool | None = None
+    #: The size of the big values that were stored for these records.
+    value_bytes: int | None = None
     records: list[Annotated[Record, Field(discriminator="type")]]
 
     def encode(self) -> bytes:

@@ -1,18 +1,20 @@
 """`app.threads`: everything that the routes do, for jobs and chat buttons too."""
 
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from sayso import invocation
+from sayso.conversation.big_values import put_back
 from sayso.conversation.submissions import Decision, Prompt, Submission
 from sayso.data import plain
 from sayso.errors import (
     BadRequestError,
     ConflictError,
     ForbiddenError,
+    ModelError,
     SaysoError,
     StoreError,
 )
@@ -54,6 +56,8 @@ class Reply(NamedTuple):
     continues: bool
     error: SaysoError | None
     steps: list[Message]
+    #: The final answer as the agent's `output` model, once there is one.
+    output: Any = None
 
 
 class Decided(NamedTuple):
@@ -112,7 +116,7 @@ class Threads:
         async with self._invocation():
             watch = await self.submit(principal, thread_id, prompt, plain(context))
             await watch.wait()
-        return _reply(watch, principal)
+        return await self._reply(watch, principal)
 
     async def decide(
         self,
@@ -140,7 +144,9 @@ class Threads:
         thread = watch.journal.state
         wait = access.find_wait(thread, principal, approval_id)
         approval = View(thread, principal).approval(wait)
-        return Decided(approval, result_of(thread, wait), _reply(watch, principal))
+        if result := result_of(thread, wait):
+            result = put_back(result, await watch.journal.values(thread, result.stored))
+        return Decided(approval, result, await self._reply(watch, principal))
 
     async def submit(
         self,
@@ -195,6 +201,9 @@ class Threads:
     async def read_approval(self, principal: Principal, approval_id: str) -> tuple[Thread, Wait]:
         thread = await _current(await self._journal_of_approval(approval_id))
         return thread, access.find_wait(thread, principal, approval_id)
+
+    def journal_of(self, thread: Thread) -> Journal:
+        return self._journals.open(self._keys.thread(thread.owner, thread.id or ""))
 
     async def read_own(self, principal: Principal, wait_id: str) -> Thread:
         """The principal's own thread that a wait's id names."""
@@ -261,6 +270,30 @@ class Threads:
         async with self._invocation():
             return await Sweep(self._turns, self._courier, self._retention_days).run()
 
+    async def _reply(self, watch: Watch, person: Principal) -> Reply:
+        thread, id = watch.journal.state, watch.reply_id
+        view, is_current, text = (
+            View(thread, person),
+            thread.reply_id == id,
+            thread.history.last_text(id),
+        )
+        status = thread.status(now()) if is_current else "idle"
+        waiting = [wait for wait in thread.undecided() if is_current and wait.asks_people]
+        output = None
+        with suppress(ModelError):
+            output = self.config.agent.output_in(text) if status == "idle" else None
+        return Reply(
+            id=id,
+            message_id=next((prompt for prompt, to in thread.replies.items() if to == id), None),
+            status=status,
+            text=text,
+            approvals=[view.approval(wait) for wait in waiting],
+            continues=watch.continues,
+            error=watch.error,
+            steps=await watch.journal.fill(thread, view.messages(thread.history.reply(id))),
+            output=output,
+        )
+
     def _invocation(self) -> AbstractAsyncContextManager[object]:
         return nullcontext() if invocation.current() else Invocation(self._time_budget)
 
@@ -278,20 +311,3 @@ async def _current(journal: Journal) -> Thread:
     """Expiry needs no running process: whoever reads a thread first records it."""
     await journal.commit(closing.expire)
     return journal.state
-
-
-def _reply(watch: Watch, person: Principal) -> Reply:
-    thread = watch.journal.state
-    view = View(thread, person)
-    is_current = thread.reply_id == watch.reply_id
-    waiting = [wait for wait in thread.undecided() if is_current and wait.asks_people]
-    return Reply(
-        id=watch.reply_id,
-        message_id=next((id for id, to in thread.replies.items() if to == watch.reply_id), None),
-        status=thread.status(now()) if is_current else "idle",
-        text=thread.history.last_text(watch.reply_id),
-        approvals=[view.approval(wait) for wait in waiting],
-        continues=watch.continues,
-        error=watch.error,
-        steps=view.messages(thread.history.reply(watch.reply_id)),
-    )

@@ -36,6 +36,11 @@ class Thread:
         self.head = EMPTY
         #: That of the last batch.
         self.format: int = records.FORMAT
+        #: The token of the last tombstone. It keeps the values of a thread whose id is used again
+        #: apart from those that are being erased.
+        self.life = ""
+        #: The stored bytes of its journal, and of its big values.
+        self.size = self.value_bytes = 0
         #: None until the first prompt, and again once deleted.
         self.id: str | None = None
         self.caller: Caller | None = None
@@ -66,6 +71,8 @@ class Thread:
         self.prompted_at = self.used_at = 0.0
         #: At most `USE_SECONDS` before `used_at`.
         self.used_since = 0.0
+        #: Its last deletion.
+        self.deleted: records.Deleted | None = None
         #: The journal ends in this, so what precedes it may not have been erased yet.
         self.tombstone: records.Deleted | None = None
 
@@ -73,6 +80,13 @@ class Thread:
     def owner(self) -> Principal:
         assert self.caller is not None
         return self.caller.principal
+
+    @property
+    def last_owner(self) -> Principal | None:
+        """Its owner, also once it is deleted."""
+        if self.caller:
+            return self.caller.principal
+        return self.deleted.owner if self.deleted else None
 
     def is_owned_by(self, person: Principal) -> bool:
         return self.caller is not None and self.owner.identity == person.identity
@@ -122,10 +136,26 @@ class Thread:
         }
         return twin
 
-    def fold(self, position: int, batch: Batch) -> None:
+    def position_of(self, message: Message) -> int:
+        """In `history.all`. An edit has the id of the prompt that it replaces, and not its time."""
+        at = (
+            self.prompts[message.id]
+            if message.is_prompt
+            else self.history.position_of_step(message)
+        )
+        while (self.history.all[at].id, self.history.all[at].created_at) != (
+            message.id,
+            message.created_at,
+        ):
+            at -= 1
+        return at
+
+    def fold(self, position: int, batch: Batch, size: int) -> None:
         self.begin(position, batch)
         for index, record in enumerate(batch.records):
             self.apply(record, batch, index)
+        self.size += size
+        self.value_bytes += batch.value_bytes or 0
 
     def begin(self, position: int, batch: Batch) -> None:
         self.head, self.format, self.tombstone = Head(position, batch.token), batch.format, None
@@ -206,27 +236,19 @@ class Thread:
 
     def _note_position(self, message: Message) -> None:
         at = self.prompts.get(message.id)
-        if (
-            message.role == "user"
-            and not message.reply_id
-            and (at is None or at in self.history.cut)
-        ):
+        if message.is_prompt and (at is None or at in self.history.cut):
             self.prompts[message.id] = len(self.history.all)
 
     def _cut(self, start: int) -> None:
-        # Notes tell the model of gated calls that ran, and no cut may hide those.
-        removed = {
-            at: m for at, m in enumerate(self.history.all[start:], start) if m.role != "note"
-        }
-        self.history.cut |= frozenset(removed)
-        for message in removed.values():
+        self.history.cut |= frozenset(range(start, len(self.history.all)))
+        for message in self.history.all[start:]:
             self.replies.pop(message.id, None)
 
     def _delete(self, record: records.Deleted, at: float) -> None:
         head, format = self.head, self.format
         Thread.__init__(self)
-        self.head, self.format, self.tombstone = head, format, record
-        self.notices = dict(record.notices or {})
+        self.head, self.format, self.tombstone, self.life = head, format, record, head.token
+        self.deleted, self.notices = record, dict(record.notices or {})
         self._use(at)
 
     def _use(self, at: float) -> None:

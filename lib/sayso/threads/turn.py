@@ -19,14 +19,15 @@ from sayso.agent.run import Run
 from sayso.conversation.changes import Change, is_progress
 from sayso.conversation.draft import Draft
 from sayso.conversation.history import History
-from sayso.errors import SaysoError, StoreError, UnexpectedError, logger
+from sayso.errors import LimitError, SaysoError, StoreError, UnexpectedError, logger
 from sayso.ids import new_id, now
-from sayso.messages import total_usage
+from sayso.messages import Message, total_usage
 from sayso.threads.config import Config
 from sayso.threads.journal import Journal
 from sayso.threads.keys import wait_prefix
 from sayso.threads.plans import leasing
 from sayso.threads.plans.leasing import FencedError, Lease, Report
+from sayso.threads.plans.prompting import MAX_THREAD_BYTES
 from sayso.threads.records import Ending
 from sayso.threads.state import Thread
 from sayso.threads.write import Plan, Value, Write
@@ -82,6 +83,18 @@ class Turn(Host):
     async def save(self, changes: list[Change]) -> None:
         self._changes += changes
         await self._commit(self._save)
+
+    @property
+    def has_stored_values(self) -> bool:
+        return self.journal.state.value_bytes > 0
+
+    async def load(self, messages: list[Message]) -> list[Message]:
+        return await self.journal.fill(self.journal.state, messages)
+
+    def check_room(self) -> None:
+        """A turn that began below the thread's limit may go some way past it."""
+        if self.journal.state.size > MAX_THREAD_BYTES * 1.5:
+            raise LimitError("This thread is full. Start a new one.", code="thread_full")
 
     def hear(self, draft: Draft) -> None:
         self.drafts[draft.id] = draft

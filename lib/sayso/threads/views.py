@@ -11,6 +11,7 @@ from sayso.principal import Principal
 from sayso.threads import access
 from sayso.threads.ballots import Vote
 from sayso.threads.like_calls import LikeCalls
+from sayso.threads.records import Failure
 from sayso.threads.state import SomeWait, Thread
 
 
@@ -67,6 +68,7 @@ class View:
     def __init__(self, thread: Thread, person: Principal | None) -> None:
         self.thread = thread
         self.person = person
+        self.is_owners = person is not None and thread.is_owned_by(person)
         self._like_calls = LikeCalls(thread.history)
 
     def messages(self, messages: Sequence[Message]) -> list[Message]:
@@ -119,14 +121,15 @@ class View:
         }
         return {k: v for k, v in (("approvals", approvals), ("outcomes", outcomes)) if v}
 
+    def failure(self, failure: Failure) -> dict[str, str]:
+        return {"code": failure.code, "message": failure.message}
+
     def removed_calls(self) -> list[CallView]:
         """The gated calls that had started in turns which have since been cut."""
         return [call_view(call, brief=True) for call in self._like_calls.removed()]
 
     def _message(self, message: Message) -> Message:
-        parts = tuple([self._wait(part) if part.type == "hook" else part for part in message.parts])
-        is_same = all(new is old for new, old in zip(parts, message.parts, strict=True))
-        return message if is_same else message.model_copy(update={"parts": parts})
+        return message.with_parts([self._wait(p) if p.type == "hook" else p for p in message.parts])
 
     def _wait(self, wait: SomeWait) -> SomeWait:
         current = self.thread.as_decided(wait)

@@ -11,7 +11,7 @@ from sayso.events import Event
 from sayso.ids import now
 from sayso.messages import Message, finish_reason, total_usage
 from sayso.threads.journal import Journal
-from sayso.threads.previews import Link, previewed
+from sayso.threads.previews import Link, Previewer
 from sayso.threads.records import Failure
 from sayso.threads.state import Thread
 from sayso.threads.turn import Turn
@@ -129,8 +129,9 @@ class Watch:
 
         If the turn has no error of its own, the events end in `refusal`.
         """
-        replay, thread, steps = Replay(self._known), None, list[Message]()
+        replay, thread, steps = Replay(self._known), Thread(), list[Message]()
         burst: list[Event] = [events.MessageStartEvent(message_id=self.reply_id)]
+        previewer = Previewer(self.journal, link) if link else None
         clock = asyncio.get_running_loop().time
         last_sent = clock()
         changes, self.is_owners = self._changes(), True
@@ -138,13 +139,13 @@ class Watch:
             async for is_over in changes:
                 if is_new := thread is not self.journal.state:
                     thread = self.journal.state
-                    steps = previewed(self.steps, link) if link else self.steps
+                    steps = await previewer.show(thread, self.steps) if previewer else self.steps
                 burst += replay.advance(steps, self._drafts)
                 if is_over:
                     burst += replay.finish(resumes=self.continues or self.error is not None)
-                    burst += self._ending(self.journal.state, refusal)
+                    burst += self._ending(thread, refusal)
                 elif is_new and any(map(_needs_metadata, burst)):
-                    burst.append(events.MetadataEvent(metadata=self._metadata(self.journal.state)))
+                    burst.append(events.MetadataEvent(metadata=self._metadata(thread)))
                 if burst or clock() - last_sent >= HEARTBEAT_SECONDS:
                     yield burst
                     burst, last_sent = [], clock()

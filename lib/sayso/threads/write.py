@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from sayso.conversation.big_values import Values, lightened, lightened_part, taken_out
 from sayso.ids import new_id
 from sayso.stores.base import Freeing
 from sayso.threads.records import FORMAT, Batch, Record
@@ -17,6 +18,8 @@ class Write:
         self.now = now
         #: It is part of a deletion, so even a full store should take it.
         self.frees_space = False
+        #: The big values that were taken out of its records, to be stored first.
+        self.values: Values = {}
         self.batch = Batch(
             format=FORMAT,
             token=new_id(""),
@@ -31,15 +34,39 @@ class Write:
         return self.batch.records
 
     def encode(self) -> bytes:
-        return Freeing(self.batch.encode()) if self.frees_space else self.batch.encode()
+        """The batch to store. From here on, `thread` counts its size."""
+        value_bytes = sum(map(len, self.values.values()))
+        batch = (
+            self.batch.model_copy(update={"value_bytes": value_bytes})
+            if self.values
+            else self.batch
+        )
+        stored = batch.encode()
+        self.thread.size += len(stored)
+        self.thread.value_bytes += value_bytes
+        return Freeing(stored) if self.frees_space else stored
 
     def add(self, *records: Record) -> None:
-        for record in records:
+        for record in map(self._lightened, records):
             if not self.records:
                 self.thread = self.before.copy()
                 self.thread.begin(self.before.head.position + 1, self.batch)
             self.thread.apply(record, self.batch, len(self.records))
             self.records.append(record)
+
+    def _lightened(self, record: Record) -> Record:
+        light: object
+        if record.type == "message" or record.type == "prompted":
+            field, light = "message", lightened(record.message, self.values)
+        elif record.type == "part":
+            field, light = "part", lightened_part(record.part, self.values)
+        elif record.type == "ended":
+            field, light = "result", taken_out(record.result, self.values)
+        else:
+            return record
+        return (
+            record if light is getattr(record, field) else record.model_copy(update={field: light})
+        )
 
 
 Value = TypeVar("Value")

@@ -4,18 +4,22 @@ from contextlib import suppress
 from typing import Any
 
 from pydantic import ConfigDict
+from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from sayso.data import Data
 from sayso.errors import CannotRunError, UnavailableError
-from sayso.threads import access
+from sayso.messages import Wait
+from sayso.principal import Principal
+from sayso.threads import Threads, access
+from sayso.threads.pages import MAX_PAGE_BYTES
 from sayso.threads.previews import preview
 from sayso.threads.views import View
 from sayso.web.bodies import answer, read_model
-from sayso.web.chat import conversation, whole_result
-from sayso.web.site import PAGING, paging, parameter, result_link, signed_in
+from sayso.web.history import Reading
+from sayso.web.site import PAGING, link_under, paging, parameter, signed_in
 
 
 class DecisionBody(Data):
@@ -35,32 +39,31 @@ async def inbox(request: Request) -> Response:
 
 
 async def read(request: Request) -> Response:
-    threads, principal = await signed_in(request)
-    thread, wait = await threads.read_approval(principal, parameter(request))
+    threads, principal = await signed_in(request, "cursor")
+    reading, wait = await _reading(request, threads, principal)
+    thread, tool = reading.view.thread, None
     may_vote = access.may_vote(thread, principal, wait)
-    may_edit = may_vote and access.may_edit(thread, principal, wait)
-    tool = None
-    with suppress(CannotRunError, UnavailableError):
-        tool = await threads.config.tool_for(thread, wait) if may_edit else None
-    view, link = View(thread, principal), result_link(request, "approvals", wait.hook_id)
-    return answer(
-        {
-            **view.approval(wait),
-            "may_decide": may_vote,
-            "may_edit": tool is not None,
-            "may_audit": principal.holds("admin") or thread.is_owned_by(principal),
-            "source": thread.owner.source,
-            "input_schema": tool and tool.spec.schema,
-            "messages": conversation(view, access.conversation_for(thread, principal, wait), link),
-        }
-    )
+    if may_vote and access.may_edit(thread, principal, wait):
+        with suppress(CannotRunError, UnavailableError):
+            tool = await threads.config.tool_for(thread, wait)
+    approval = {
+        **reading.view.approval(wait),
+        "may_decide": may_vote,
+        "may_edit": tool is not None,
+        "may_audit": principal.holds("admin") or thread.is_owned_by(principal),
+        "source": thread.owner.source,
+        "input_schema": tool and tool.spec.schema,
+    }
+    link = link_under(request, "approvals", wait.hook_id)
+    messages, earlier = await reading.page(request, link, MAX_PAGE_BYTES - len(to_json(approval)))
+    return answer({**approval, "messages": messages, "next": earlier})
 
 
 async def decide(request: Request) -> Response:
     threads, principal = await signed_in(request)
     body = await read_model(request, DecisionBody)
     approval, result, reply = await threads.decide(principal, parameter(request), **dict(body))
-    link = result_link(request, "approvals", approval["id"])
+    link = link_under(request, "approvals", approval["id"])
     error = reply.error and {"code": reply.error.code, "message": reply.error.message}
     return answer(
         {
@@ -73,9 +76,19 @@ async def decide(request: Request) -> Response:
 
 
 async def result(request: Request) -> Response:
-    threads, principal = await signed_in(request)
-    thread, wait = await threads.read_approval(principal, parameter(request))
-    return whole_result(request, access.conversation_for(thread, principal, wait))
+    reading, _ = await _reading(request, *await signed_in(request))
+    return await reading.result(request)
+
+
+async def file(request: Request) -> Response:
+    reading, _ = await _reading(request, *await signed_in(request))
+    return await reading.file(request)
+
+
+async def _reading(request: Request, threads: Threads, person: Principal) -> tuple[Reading, Wait]:
+    thread, wait = await threads.read_approval(person, parameter(request))
+    messages = access.conversation_for(thread, person, wait)
+    return Reading(threads.journal_of(thread), View(thread, person), messages), wait
 
 
 routes = [
@@ -83,4 +96,5 @@ routes = [
     Route("/api/approvals/{id}", read),
     Route("/api/approvals/{id}", decide, methods=["POST"]),
     Route("/api/approvals/{id}/results/{call}", result),
+    Route("/api/approvals/{id}/files/{file}", file),
 ]

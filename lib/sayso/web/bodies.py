@@ -19,6 +19,8 @@ MAX_VALUES = 20_000
 #: The same for a body that carries a chat's history or a job's result.
 MAX_HISTORY_VALUES = 300_000
 
+PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
 Body = TypeVar("Body", bound=BaseModel)
 
 #: The first that fits.
@@ -99,8 +101,7 @@ async def _read(request: Request) -> bytes:
 
 
 def answer(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    private = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-    return Response(to_json(content), status, {**private, **(headers or {})}, "application/json")
+    return Response(to_json(content), status, {**PRIVATE, **(headers or {})}, "application/json")
 
 
 def status_of(error: SaysoError) -> int:

@@ -1,7 +1,6 @@
 """/api/chat: a person's own threads."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import ConfigDict, Field
 from starlette.requests import Request
@@ -10,21 +9,16 @@ from starlette.routing import Route
 
 from sayso import invocation
 from sayso.data import Data
-from sayso.errors import NotFoundError
-from sayso.ids import iso, now
-from sayso.messages import Message
+from sayso.ids import now
 from sayso.principal import Principal
-from sayso.protocols.vercel import HEADERS, VercelProtocolHandler, from_chat_messages, parse_request
+from sayso.protocols.vercel import HEADERS, VercelProtocolHandler, parse_request
 from sayso.protocols.vercel.javascript import readable
-from sayso.threads.previews import Link, previewed
 from sayso.threads.views import View
 from sayso.threads.watch import Watch
 from sayso.web.bodies import MAX_HISTORY_VALUES, answer, read_model, read_object, refuse_body
-from sayso.web.site import PAGING, paging, parameter, result_link, signed_in
+from sayso.web.history import Reading
+from sayso.web.site import PAGING, WHOSE, link_under, paging, parameter, signed_in
 from sayso.web.streaming import HEARTBEAT, WatchResponse
-
-#: Fields of the history format that `validateUIMessages` drops unless they are in `metadata`.
-_COPIED_TO_METADATA = ("finish_reason", "processing_time_ms", "feedbacks", "created_at", "usage")
 
 
 class Feedback(Data):
@@ -62,14 +56,12 @@ async def recent(request: Request) -> Response:
 
 
 async def history(request: Request) -> Response:
-    threads, principal = await signed_in(request)
-    thread = await threads.read(principal, parameter(request))
+    reading = await _reading(request, "cursor")
+    view, thread = reading.view, reading.view.thread
     status, failure = thread.status(now()), thread.failures.get(thread.reply_id)
-    link = result_link(request, "chat", parameter(request))
-    view = View(thread, principal)
-    messages = conversation(view, thread.history.messages, link)
+    messages, earlier = await reading.page(request, link_under(request, "chat", parameter(request)))
     # Rejoining replays the running reply whole, and older clients would show it twice.
-    is_partial = status == "running" and messages[-1]["id"] == thread.reply_id
+    is_partial = status == "running" and messages and messages[-1]["id"] == thread.reply_id
     partial = messages.pop() if is_partial else None
     return answer(
         {
@@ -77,7 +69,8 @@ async def history(request: Request) -> Response:
             "status": status,
             "messages": messages,
             "partial": partial,
-            "error": failure,
+            "next": earlier,
+            "error": failure and view.failure(failure),
             "removed_calls": readable(view.removed_calls()),
         }
     )
@@ -106,7 +99,7 @@ async def feedback(request: Request) -> Response:
 
 
 async def audit(request: Request) -> Response:
-    threads, principal = await signed_in(request, "owner", "source")
+    threads, principal = await signed_in(request, *WHOSE)
     query = request.query_params
     source = query.get("source", "").strip() or principal.source
     name = query.get("owner", "").strip() or principal.id
@@ -116,45 +109,21 @@ async def audit(request: Request) -> Response:
 
 
 async def result(request: Request) -> Response:
-    threads, principal = await signed_in(request)
+    return await (await _reading(request)).result(request)
+
+
+async def file(request: Request) -> Response:
+    return await (await _reading(request)).file(request)
+
+
+async def _reading(request: Request, *takes: str) -> Reading:
+    threads, principal = await signed_in(request, *takes)
     thread = await threads.read(principal, parameter(request))
-    return whole_result(request, thread.history.messages)
-
-
-def whole_result(request: Request, messages: Sequence[Message]) -> Response:
-    call_id = parameter(request, "call")
-    for call in (call for message in reversed(messages) for call in message.calls):
-        if call.id == call_id and call.result:
-            return answer(call.result.output)
-    raise NotFoundError("There is no result with this id here.")
-
-
-def conversation(view: View, messages: Sequence[Message], link: Link) -> list[dict[str, Any]]:
-    """The spec's message format, with what the journal knows beside the messages."""
-    thread, steps = view.thread, dict[str | None, list[Message]]()
-    is_owner = view.person is not None and thread.is_owned_by(view.person)
-    for message in messages:
-        steps.setdefault(message.reply_id, []).append(message)
-    shown = from_chat_messages(previewed(view.messages(messages), link))
-    for ui in (each for each in shown if each["role"] == "assistant"):
-        if is_owner and (rated := thread.ratings.get(ui["id"])):
-            said, at = rated
-            ui["feedbacks"] = [
-                {"rating": said.rating, "comment": said.comment, "created_at": iso(at)}
-            ]
-        failure = thread.failures.get(ui["id"])
-        ui["has_errors"] |= failure is not None
-        is_owed = ui["id"] == thread.reply_id and thread.status(now()) == "unfinished"
-        ui["metadata"] = {
-            **{name: ui[name] for name in _COPIED_TO_METADATA},
-            **readable(view.reply_metadata(steps.get(ui["id"], []))),
-            "continue": is_owed and failure is None,
-        }
-    return shown
+    return Reading(threads.journal_of(thread), View(thread, principal), thread.history.messages)
 
 
 def _stream(request: Request, thread_id: str, watch: Watch) -> Response:
-    link = result_link(request, "chat", thread_id)
+    link = link_under(request, "chat", thread_id)
     # Of a decision that came too late, the stream shows what really happened instead.
     told = (error for error in watch.refusals if error.code in ("forbidden", "edited"))
     return WatchResponse(watch, VercelProtocolHandler().encode, HEADERS, link, next(told, None))
@@ -170,4 +139,5 @@ routes = [
     Route("/api/chat/{id}/feedback", feedback, methods=["POST"]),
     Route("/api/chat/{id}/audit", audit),
     Route("/api/chat/{id}/results/{call}", result),
+    Route("/api/chat/{id}/files/{file}", file),
 ]

@@ -1,7 +1,7 @@
 """What every route is given: the threads, the caller, and the request's own parameters."""
 
 from typing import Protocol, cast
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
 from starlette.requests import Request
 
@@ -10,6 +10,9 @@ from sayso.principal import Principal
 from sayso.threads import Threads
 from sayso.threads.previews import Link
 from sayso.web.auth.sign_in import SignIn
+
+PAGING = ("cursor", "limit")
+WHOSE = ("owner", "source")
 
 _MEANINGFUL = {
     *("owner", "source", "status", "since", "until", "format", "cursor", "limit"),
@@ -66,9 +69,6 @@ def parameter(request: Request, name: str = "id") -> str:
     return unquote(request.path_params[name])
 
 
-PAGING = ("cursor", "limit")
-
-
 def paging(request: Request) -> tuple[str | None, int]:
     query = request.query_params
     limit = query.get("limit", "").strip() or "50"
@@ -77,6 +77,9 @@ def paging(request: Request) -> tuple[str | None, int]:
     return query.get("cursor"), int(limit)
 
 
-def result_link(request: Request, collection: str, id: str) -> Link:
-    root = request.scope.get("root_path", "")
-    return lambda call_id: f"{root}/api/{collection}/{quote(id, safe='')}/results/{call_id}"
+def link_under(request: Request, collection: str, id: str) -> Link:
+    """Links to the results and files of a thread or an approval, for those who may read that."""
+    base = f"{request.scope.get('root_path', '')}/api/{collection}/{quote(id, safe='')}"
+    whose = [(name, value) for name, value in request.query_params.items() if name in WHOSE]
+    query = f"?{urlencode(whose)}" if whose else ""
+    return lambda kind, item: f"{base}/{kind}/{item}{query}"

@@ -1,6 +1,6 @@
 """Stored messages in the client's format: what a client would hold, had it read their stream."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sayso.conversation.replay import Replay
@@ -16,23 +16,19 @@ UIMessage = dict[str, Any]
 
 def from_chat_messages(messages: Sequence[Message]) -> list[UIMessage]:
     """One for each prompt and each reply. System messages and notes are the server's own."""
-    return [shown for group in _groups(messages) if (shown := _message(group))["parts"]]
+    return [shown for group in groups(messages) if (shown := ui_message(group))["parts"]]
 
 
-def _groups(messages: Sequence[Message]) -> Iterator[list[Message]]:
-    group: list[Message] = []
-    for message in messages:
-        # What a custom loop says to the model in the user's voice is not the user's.
-        if message.role == "assistant" or (message.role == "user" and not message.reply_id):
-            if group and not (message.reply_id and message.reply_id == group[0].reply_id):
-                yield group
-                group = []
-            group.append(message)
-    if group:
-        yield group
+def groups(messages: Sequence[Message]) -> list[list[Message]]:
+    """Each prompt alone, and the steps of each reply together."""
+    found: dict[object, list[Message]] = {}
+    for at, message in enumerate(messages):
+        if message.role == "assistant" or message.is_prompt:
+            found.setdefault(message.reply_id or at, []).append(message)
+    return list(found.values())
 
 
-def _message(steps: list[Message]) -> UIMessage:
+def ui_message(steps: list[Message]) -> UIMessage:
     first, calls = steps[0], [call for step in steps for call in step.calls]
     is_reply = first.role == "assistant"
     return {

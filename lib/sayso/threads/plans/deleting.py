@@ -25,7 +25,8 @@ def burying(batches: Sequence[Batch], tombstone: Deleted) -> Plan[bool]:
         is_unchanged = batches and batches[-1].token == thread.head.token
         if is_unchanged and thread.id is not None and thread.status(write.now) == "idle":
             notices = kept_after_deletion(thread) or None
-            write.add(tombstone.model_copy(update={"notices": notices}))
+            whose = {"owner": thread.owner.bare, "thread_id": thread.id}
+            write.add(tombstone.model_copy(update={"notices": notices, **whose}))
         return write.thread.id is None
 
     return plan
@@ -34,7 +35,8 @@ def burying(batches: Sequence[Batch], tombstone: Deleted) -> Plan[bool]:
 def retire(write: Write, before: float) -> bool:
     thread, write.frees_space = write.thread, True
     if thread.head.position and thread.status(write.now) != "running" and thread.used_at <= before:
-        write.add(Deleted(whole=True))
+        owner = thread.last_owner
+        write.add(Deleted(whole=True, owner=owner.bare if owner else None))
     return bool(write.records)
 
 

@@ -32,6 +32,7 @@ class Taken(NamedTuple):
 
 def prompt(sender: Sender, thread_id: str, sent: Prompt, write: Write, lease: Lease) -> Taken:
     expire(write)
+    sent = sent._replace(message=prompting.with_files_in_place(write.thread, sent.message))
     if prompting.is_repeat(write.thread, sent):
         _note_again(write, sender)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic_core import to_json
 
+from sayso.conversation.big_values import taken_out
 from sayso.conversation.submissions import ClientResult, Decision
 from sayso.data import same
 from sayso.errors import BadRequestError, ConflictError, ForbiddenError
@@ -70,7 +71,8 @@ def take_client_results(write: Write, posted: Sequence[ClientResult]) -> None:
     waiting = {wait.tool_call_id: wait for wait in thread.undecided() if wait.kind == "client"}
     for call_id, result in posted:
         if (wait := waiting.pop(call_id, None)) and not thread.stopping:
-            data = {**result.model_dump(exclude_none=True), "size": len(to_json(result.output))}
+            sized = result.model_copy(update={"size": len(to_json(result.output))})
+            data = taken_out(sized, write.values).model_dump(exclude_none=True)
             write.add(Voted(hook_id=wait.hook_id, by=_signature(thread.owner), data=data))
 
 
