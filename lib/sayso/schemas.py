@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from functools import cache
-from itertools import compress, count, islice
-from operator import not_
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -269,11 +268,10 @@ def _item_problems(value: list[Any], part: _Part, path: _Path) -> Iterator[_Prob
         if not place.fits(item):
             yield from _problems(item, place, (*path, index))
     if part.get(rest) is not None:
-        place, start = part.at(rest), len(leading)
-        # With no Python loop, since a million good items may come before the first bad one.
-        is_bad = map(not_, map(place.fits, islice(value, start, None)))
-        for index in compress(count(start), is_bad):
-            yield from _problems(value[index], place, (*path, index))
+        fits = (place := part.at(rest)).fits
+        for index, item in islice(enumerate(value), len(leading), None):
+            if not fits(item):
+                yield from _problems(item, place, (*path, index))
 
 
 def _choice_problems(value: Any, choices: list[_Part], path: _Path) -> Iterator[_Problem]:
