@@ -140,6 +140,14 @@ async def test_bad_arguments_reach_neither_a_person_nor_the_server(shop):
     assert shop.calls == []
 
 
+async def test_a_models_slips_are_mended_as_for_any_tool(shop):
+    fields = {"ids": {"type": "array"}, "note": {"type": "string"}}
+    shop.tools = [definition("refund", schema={"type": "object", "properties": fields})]
+    desk = Desk(shop, call("shop_refund", ids="[1, 2]", note=None))
+    await desk.approve(await desk.ask())
+    assert shop.calls == [("refund", {"ids": [1, 2]})]
+
+
 async def test_odd_names_are_fitted_and_a_broken_schema_is_left_out(shop):
     names = ["orders.get", "orders/get", "x" * 100]
     broken = definition("broken", schema={**AMOUNT, "properties": {"amount": {"type": "money"}}})

@@ -9,11 +9,9 @@ from hashlib import sha256
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sayso.data import plain
 from sayso.errors import ConfigError, OutcomeUnknownError, ToolError, UnavailableError, logger
 from sayso.mcp.reading import Definition, output_of
 from sayso.models import ToolSpec
-from sayso.schemas import check_schema
 from sayso.settings import address
 from sayso.tools import (
     DEFAULT_TIMEOUT,
@@ -26,6 +24,7 @@ from sayso.tools import (
     Toolset,
     awaited,
 )
+from sayso.tools.base import JsonTool
 
 if TYPE_CHECKING:
     from sayso.mcp.session import Session
@@ -168,7 +167,7 @@ class _Values(dict[str, Any]):
     version: str | None
 
 
-class _RemoteTool(Tool):
+class _RemoteTool(JsonTool):
     def __init__(
         self, server: Server, headers: Headers, name: str, spec: ToolSpec, rule: Rule | RuleFunction
     ) -> None:
@@ -179,10 +178,10 @@ class _RemoteTool(Tool):
         self.version = _version(spec)
 
     def validate(self, args: dict[str, Any]) -> Arguments:
-        check_schema(f"Invalid arguments for {self.name}", args, self.spec.schema)
-        values = _Values(plain(args))
+        arguments = super().validate(args)
+        values = _Values(arguments.values)
         values.version = self.version
-        return Arguments(values, plain(args))
+        return arguments._replace(values=values)
 
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         assert isinstance(values, _Values)
@@ -221,7 +220,9 @@ class _RemoteTool(Tool):
         """Whether the tool is unchanged. If not, the model's next call sees the new definition."""
         if (spec := specs.get(self._own_name)) is None:
             return False
-        self.spec, self.version = spec, _version(spec)
+        if (latest := _version(spec)) != self.version:
+            super().__init__(spec, require_approval=self.require_approval, timeout=self.timeout)
+            self.version = latest
         return self.version == version
 
 
