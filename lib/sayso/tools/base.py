@@ -177,7 +177,11 @@ class Toolset(ABC):
     """Tools that are only known at run time. List it among an agent's tools."""
 
     @abstractmethod
-    async def tools(self, ctx: ToolContext) -> list[Tool]: ...
+    async def tools(self, ctx: ToolContext) -> list[Tool]:
+        """Raises UnavailableError if they can't be listed now."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Close what the toolset keeps open between calls. It may still be used afterwards."""
 
 
 class JsonTool(Tool):
