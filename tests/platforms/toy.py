@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextvars import Context
 
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response, StreamingResponse
@@ -50,7 +51,7 @@ async def saves(request):
             yield "."
             await asyncio.sleep(0.005)
 
-    invocation.current().spawn(save())
+    invocation.current().spawn(save(), Context())
     return StreamingResponse(body())
 
 
