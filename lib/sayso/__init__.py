@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from sayso import webhook as webhook
     from sayso.app import create_app
     from sayso.threads.notices import Notice
+    from sayso.web.page import Page
 
 __version__ = "0.2.0"
 
@@ -30,6 +31,7 @@ __all__ = [
     "ModelSettings",
     "Notice",
     "OutcomeUnknownError",
+    "Page",
     "Principal",
     "SaysoError",
     "Tool",
@@ -55,7 +57,7 @@ __all__ = [
 ]
 
 #: Imported on first use, so that `agent.run` alone loads no web framework.
-_HOMES = {"create_app": "app", "Notice": "threads.notices"}
+_HOMES = {"create_app": "app", "Notice": "threads.notices", "Page": "web.page"}
 
 
 def __getattr__(name: str) -> Any:

@@ -23,6 +23,7 @@ from sayso.tracing import Tracer
 from sayso.web.application import App
 from sayso.web.auth.keys import KeyRing
 from sayso.web.auth.sign_in import Authenticate, SignIn
+from sayso.web.page import Page
 
 Part = TypeVar("Part")
 
@@ -37,6 +38,7 @@ def create_app(
     context: type[BaseModel] | None = None,
     on_notice: Callable[[Notice], Any] | None = None,
     tracer: Tracer | None = None,
+    page: Page | None = None,
 ) -> App:
     """A Starlette app that runs `agent`. Each argument overrides its setting.
 
@@ -85,6 +87,7 @@ def create_app(
         cors_origins=settings.cors_origins,
         cron_secret=settings.cron_secret,
         trusts_oidc_header=settings.platform == "Vercel",
+        page=page,
     )
 
 

@@ -9,14 +9,13 @@ import statistics
 import tempfile
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 from playwright.sync_api import expect
 
 import sayso as ai
 from sayso.testing import ScriptedModel, call
-from sayso.web import page, rendering
+from sayso.web import linking, rendering
 from tests.page.browsing import chromium, desk, key_of, open_tab, pay, script
 from tests.support.chat import client, make_app
 
@@ -127,6 +126,16 @@ async def inbox(folder):
         print(f"The inbox's first page of {count:,}: {statistics.median(times) * 1000:.2f} ms")
 
 
+async def size():
+    http = client(make_app(ai.Agent(), "demo"), None)
+    later = [f"/static/{linking.version()}/{name}" for name in linking.later_modules()]
+    for path in ("/", *later):
+        began = time.process_time()
+        sent = int((await http.get(path)).headers["content-length"])
+        spent = (time.process_time() - began) * 1000
+        print(f"{path}: {sent:,} bytes compressed, put together in {spent:.0f} ms")
+
+
 def markdown():
     for count in (3_000, 30_000):
         text = "".join(ANSWERS["paragraphs"] * (count // 50))
@@ -137,8 +146,7 @@ def markdown():
 
 def main():
     logging.disable(logging.INFO)
-    files = list(Path(page.__file__).with_name("static").iterdir())
-    print(f"The page: {sum(file.stat().st_size for file in files):,} bytes in {len(files)} files")
+    asyncio.run(size())
     markdown()
     with tempfile.TemporaryDirectory() as folder:
         with chromium() as browser, desk(folder) as server:

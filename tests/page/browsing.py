@@ -1,5 +1,6 @@
 """A browser, the test app's server, and a person using the page."""
 
+import base64
 import json
 import re
 from contextlib import contextmanager
@@ -21,6 +22,12 @@ PEOPLE = {
     "ada": "admin",
     "<img src><script>hacked()</script>": "user",
 }
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
+#: Patterns for the proxy.
+SEND, READ, DECIDE = "POST .*/api/chat$", "GET .*/api/chat/[^/]+$", "POST .*/api/approvals/"
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -45,13 +52,18 @@ def chromium():
 
 
 @contextmanager
-def desk(folder):
+def desk(folder, **settings):
     keys = ",".join(f"{name}:{role}:{key_of(name)}" for name, role in PEOPLE.items())
     env = {"SAYSO_KEYS": keys, "SAYSO_STORE": f"sqlite:///{folder}/threads.db"}
     env["SAYSO_TURNS_PER_MINUTE"] = "1000000"
-    with Server("tests.page.desk:app", env) as server:
+    with Server("tests.page.desk:app", env | settings) as server:
         httpx.get(f"{server.url}/api/health", timeout=30, verify=False).raise_for_status()
         yield server
+
+
+def in_tenant(name, tenant):
+    """What the cookie of the test app's own sign-in holds for this person."""
+    return f"{name}:{PEOPLE[name]}:{tenant}"
 
 
 def script(*steps):
@@ -64,9 +76,11 @@ def pay(to="Bo", amount=5):
 
 
 class Tab:
-    def __init__(self, context, origin):
+    def __init__(self, context, origin, root=""):
         self.page = page = context.new_page()
         self.origin = origin
+        self.api = f"{origin}{root}/api"
+        self.root = root
         #: Uncaught errors, and whatever the page's own policy had to block.
         self.faults = []
         self.requests = []
@@ -78,6 +92,9 @@ class Tab:
         self.card = self.cards.last
         self.reply = page.locator(".reply").last
         self.alert = page.get_by_role("alert")
+        self.prompts = page.locator(".prompt")
+        self.activity = page.locator(".activity")
+        self.rows = page.locator(".inbox a")
 
     def _hear(self, message):
         if re.search("Content Security Policy|Trusted", message.text):
@@ -91,8 +108,12 @@ class Tab:
     def button(self, name, within=None):
         return (within or self.page).get_by_role("button", name=name, exact=True)
 
+    def link(self, name):
+        return self.page.get_by_role("link", name=name)
+
     def say(self, text):
         self.box.fill(text)
+        expect(self.button("Send")).to_be_enabled()
         self.box.press("Enter")
         return self
 
@@ -109,23 +130,52 @@ class Tab:
     def get(self, path):
         return httpx.get(self.origin + path, verify=False).json()
 
-    def ran(self):
-        return self.get(f"/test/ran/{self.thread_id}")
+    def ran(self, instance=None):
+        url = f"{instance or self.origin}/test/ran/{self.thread_id}"
+        return httpx.get(url, verify=False).json()
+
+    def history(self):
+        return self.page.request.get(f"{self.api}/chat/{self.thread_id}").json()["messages"]
 
     def approval_link(self):
-        history = self.page.request.get(f"{self.origin}/api/chat/{self.thread_id}").json()
-        (approval,) = history["messages"][-1]["metadata"]["approvals"].values()
-        return f"/#/approvals/{approval['id']}"
+        (approval,) = self.history()[-1]["metadata"]["approvals"].values()
+        return f"{self.root}/#/approvals/{approval['id']}"
+
+    def post(self, thread_id, *parts):
+        """A message that doesn't come from the page."""
+        parts = [{"type": "text", "text": p} if isinstance(p, str) else p for p in parts]
+        body = {"id": thread_id, "message": {"role": "user", "parts": parts}}
+        assert self.page.request.post(f"{self.api}/chat", data=body).ok
+
+    def attach(self, name, kind="text/plain", content=b"Some notes"):
+        file = {"name": name, "mimeType": kind, "buffer": content}
+        self.page.locator("[type=file]").set_input_files(file)
+
+    def look(self):
+        """What the page does every few seconds, but now."""
+        self.page.evaluate("dispatchEvent(new Event('online'))")
+
+    def stop_looking(self):
+        self.page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+
+    def sign_in(self, name):
+        self.page.get_by_label("Key").fill(key_of(name))
+        self.button("Sign in").click()
 
 
-def open_tab(browser, origin, name="ann", path="/", **options):
-    """A tab of a new browser profile, signed in with that person's key unless `name` is None."""
+def open_tab(browser, origin, name="ann", path="/", tenant=None, **options):
+    """A tab of a new browser profile, signed in as that person unless `name` is None.
+
+    With a `tenant`, it is by the app's own cookie, and else by their key.
+    """
     context = browser.new_context(**options)
     context.set_default_timeout(15_000)
-    if name:
-        root = path.partition("#")[0].rstrip("/")
+    root = path.partition("#")[0].rstrip("/")
+    if tenant:
+        context.add_cookies([{"name": "user", "value": in_tenant(name, tenant), "url": origin}])
+    elif name:
         signed = context.request.post(f"{origin}{root}/api/session", data={"key": key_of(name)})
         assert signed.ok, signed.text()
-    tab = Tab(context, origin)
+    tab = Tab(context, origin, root)
     tab.page.goto(origin + path)
     return tab

@@ -5,9 +5,12 @@ import json
 import logging
 import os
 from collections import Counter
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 from starlette.applications import Starlette
 from starlette.responses import HTMLResponse, JSONResponse
 from starlette.routing import Mount, Route
@@ -90,6 +93,58 @@ async def ship(ctx: ai.ToolContext) -> str:
     return "Shipped."
 
 
+class Guest(BaseModel):
+    name: str
+    age: int | None = None
+
+
+class Booking(BaseModel):
+    """What should be booked?"""
+
+    day: date
+    starts_at: datetime
+    doors_open: time
+    length: timedelta
+    deposit: Decimal = Field(gt=0)
+    room: Literal["main_hall", "roof"]
+    extras: list[Literal["cake", "live_music"]] = []
+    guests: list[Guest]
+    host: Guest | None = None
+    labels: dict[str, int] = {}
+    postcode: str = Field(pattern=r"^\d{4}$")
+
+    @field_validator("day")
+    @classmethod
+    def on_a_weekday(cls, day):
+        if day.weekday() > 4:
+            raise ValueError("We are closed at weekends")
+        return day
+
+
+@ai.tool(reentrant=True)
+async def book(ctx: ai.ToolContext) -> str:
+    """Book a room."""
+    booking = await ai.hook("booking", payload=Booking)
+    record(ctx, **booking.model_dump(mode="json"))
+    return "Booked."
+
+
+@ai.tool(require_approval=ai.Approval(role="finance", count=3))
+async def tag(labels: dict[str, str], ctx: ai.ToolContext, note: str = "") -> str:
+    """Label an account."""
+    record(ctx, labels=labels, note=note)
+    return "Tagged."
+
+
+@ai.tool
+async def count(ctx: ai.ToolContext, wait: str = "") -> str:
+    """Run unasked, perhaps until the test lets it go on."""
+    record(ctx)
+    if wait:
+        await gate(wait).wait()
+    return "Counted."
+
+
 @ai.tool
 async def research(ctx: ai.ToolContext) -> str:
     """Emit one of everything."""
@@ -155,10 +210,13 @@ class Puppet(Model):
 
 
 def by_cookie(request):
-    """A deployer's own sign-in."""
+    """A deployer's own sign-in. A cookie or a token names `id`, or `id:role:tenant`."""
     token = request.headers.get("authorization", "").removeprefix("Bearer token-of-")
     name = token or request.cookies.get("user")
-    return ai.Principal(name) if name and " " not in name else None
+    if not name or " " in name:
+        return None
+    id, role, tenant = name.split(":") if ":" in name else (name, "user", None)
+    return ai.Principal(id, [role], tenant=tenant)
 
 
 async def calls(request):
@@ -178,8 +236,17 @@ def create(**options):
     return ai.create_app(agent, model=Puppet(), **options)
 
 
-agent = ai.Agent(tools=[echo, pay, keep, wire, hurry, hang, ship, research, dump, nap])
+tools = [echo, pay, keep, wire, hurry, hang, ship, book, tag, count, research, dump, nap]
+agent = ai.Agent(tools=tools)
 main, own = create(), create(name="own", authenticate=by_cookie)
+branding = ai.Page(
+    title="Acme <Help>",
+    logo=Path(__file__).with_name("acme.svg"),
+    css=":root {\r\n --accent: light-dark(rgb(30, 64, 175), #93c5fd) }/* </style> */",
+    frame_ancestors=os.environ.get("DESK_HOST", ()),
+)
+branded = create(name="branded", page=branding)
+hosted = create(name="hosted", page=branding, authenticate=by_cookie)
 os.environ["SAYSO_TIME_BUDGET_SECONDS"] = "3.5"
 hurried = create(name="hurried", authenticate=by_cookie)
 del os.environ["SAYSO_TIME_BUDGET_SECONDS"]
@@ -193,6 +260,8 @@ app = Starlette(
         Route("/test/release/{name}", release),
         Route("/test/blank", blank),
         Mount("/own", own),
+        Mount("/help/branded", branded),
+        Mount("/hosted", hosted),
         Mount("/hurried", hurried),
         Mount("/closed", closed),
         Mount("", main),

@@ -1,10 +1,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.browsing import key_of, pay, script
+from tests.page.browsing import PHONE, key_of, pay, script
 
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
-MARKDOWN = "# Title\n\n[A link](https://shop.test)\n\n|a|b|\n|-|-:|\n|1|2|\n\n```\n" + "wide " * 60
+MARKDOWN = (
+    "### Title\n\n- [x] Done\n\n[A link](https://shop.test)\n\n|a|b|\n|-|-:|\n|1|2|\n\n```\n"
+    + "wide " * 60
+)
 
 
 def test_by_keyboard_alone(visit):
@@ -43,9 +45,14 @@ def test_by_keyboard_alone(visit):
     keyboard.press("Enter")
     tab.rests("waiting")
     press(tab.page.get_by_role("link", name="Approvals"))
+    expect(tab.page.get_by_role("heading", level=1)).to_be_focused()
+    press(tab.page.get_by_label("Filter"))
+    keyboard.type("keys")
     press(tab.page.locator(".inbox a", has_text="Keys"))
     press(tab.button("Approve"))
     expect(tab.card).to_contain_text("Paid Keys 5.")
+    press(tab.button("Next approval"))
+    expect(tab.page.get_by_label("Filter")).to_have_value("keys")
 
 
 @pytest.mark.parametrize("device", [{}, {**PHONE, "color_scheme": "dark"}], ids=["desk", "phone"])
@@ -65,17 +72,21 @@ def test_axe_finds_no_fault_and_nothing_overflows(visit, node_modules, device):
     page.get_by_label("Key").fill(key_of("ada"))
     tab.button("Sign in").click()
     long = {"number": 1, "value": {"a": [{"b": "\u202e"}]}, "note": "x" * 900}
-    tab.ask({"think": "Hm"}, MARKDOWN, ["research", {}], ["hang", {}], ["ship", {}], ["keep", long])
+    check(tab.button("Which tools can you use?"))
+    tab.ask({"think": "Hm"}, MARKDOWN, ["research", {}], ["hang", {}], ["book", {}], ["keep", long])
     tab.button("Approve").first.click()
     expect(page.locator(".unknown-outcome")).to_be_visible()
     tab.rests("waiting")
+    tab.attach("notes.txt")
+    tab.button("Add to Guests").click()
     tab.button("Send answer").click()
-    check(page.get_by_text("Field required").first)
+    check(page.get_by_text("Fill this in.").first)
     tab.button("Audit trail").click()
     check(page.locator(".timeline"))
     page.keyboard.press("Escape")
     if device:
         tab.button("Menu").click()
+        check(tab.button("Close menu"))
     page.get_by_role("link", name="Approvals").click()
     check(page.locator(".inbox"))
     page.locator(".inbox a", has_text="keep").first.click()

@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.page.browsing import Tab, pay, script
+from tests.page.browsing import DECIDE, READ, Tab, pay, script
 
 BIG = 2**53 + 1
 
@@ -45,7 +45,7 @@ def test_an_invalid_edit_is_marked_at_its_field_and_a_valid_one_runs(visit):
     rita = visit("rita").ask(pay())
     rita.button("Edit").click()
     amount = rita.card.get_by_label("Amount")
-    for typed, why in (("-1", "greater than 0"), ("1,250", "Enter a number"), ("", "required")):
+    for typed, why in (("-1", "greater than 0"), ("1,250", "Enter a number"), ("", "Fill this in")):
         amount.fill(typed)
         rita.button("Approve with changes").click()
         expect(amount).to_have_accessible_description(re.compile(why))
@@ -72,7 +72,7 @@ def test_what_is_shown_is_what_runs(visit):
     expect(shown).to_contain_text(note)
 
     rita.button("Edit").click()
-    rita.card.get_by_label("Number").fill(str(BIG + 2))
+    rita.card.get_by_label("Number", exact=True).fill(str(BIG + 2))
     rita.button("Approve with changes").click()
     rita.rests()
     assert rita.ran() == [{"number": BIG + 2, "value": value, "note": note}]
@@ -89,8 +89,8 @@ def test_a_custom_hook_gets_a_form(ann):
     expect(ann.card).to_contain_text(re.compile("How should it be delivered.*Blue kettle"))
     ann.card.get_by_label("Floor").fill("3")
     ann.button("Send answer").click()
-    expect(ann.card.get_by_label("Speed")).to_have_accessible_description("Field required")
-    ann.card.get_by_label("Speed").select_option(label="express")
+    expect(ann.card.get_by_label("Speed")).to_have_accessible_description("Choose one.")
+    ann.card.get_by_label("Speed").select_option(label="Express")
     ann.button("Send answer").click()
     ann.rests()
     expect(ann.card).to_contain_text("Answered by ann")
@@ -132,14 +132,72 @@ def test_a_decision_that_came_too_late_shows_the_one_that_stands(ann, visit):
     rita, ada = (visit(name, ann.approval_link()) for name in ("rita", "ada"))
     for tab in (ann, ada):
         expect(tab.button("Deny")).to_be_visible()
-        tab.page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+        tab.stop_looking()
     rita.button("Approve").click()
     expect(rita.card).to_contain_text("Paid Bo 5.")
     for tab in (ann, ada):
         tab.button("Deny").click()
         expect(tab.card).to_contain_text("Approved by rita")
-        expect(tab.alert).to_contain_text("already approved")
+        expect(tab.alert).to_contain_text("count. This was already approved by rita")
     assert len(ann.ran()) == 1
+
+
+def test_a_vote_that_agrees_too_late_is_said_not_to_count(ann, visit):
+    link = ann.ask(pay()).approval_link()
+    rita = visit("rita", link)
+    expect(rita.button("Approve")).to_be_visible()
+    rita.stop_looking()
+    ann.button("Approve").click()
+    ann.rests()
+    rita.button("Approve").click()
+    expect(rita.alert).to_contain_text("count. This was already approved by ann")
+
+
+def test_an_edit_says_what_it_removed_and_whose_vote_it_voided(ann, visit, proxy):
+    link = ann.ask(["tag", {"labels": {"tier": "gold", "vip": "yes"}}]).approval_link()
+    maria, sam = visit("maria", link), visit("sam", link)
+    maria.button("Approve").click()
+    expect(maria.card).to_contain_text("Approved by maria")
+    votes = maria.page.request.get(f"{maria.api}{link[2:]}").json()["votes"]
+    proxy.rewrite("GET /api/approvals/", lambda seen: seen.setdefault("voided_votes", votes))
+    sam.look()
+    sam.button("Edit").click()
+    expect(sam.card).to_contain_text("maria approved the arguments as they stand")
+    sam.button("Remove Labels 2").click()
+    sam.button("Approve with changes").click()
+    expect(sam.card).to_contain_text("Edited and approved by sam")
+    maria.look()
+    expect(maria.alert).to_contain_text("labels.vip was removed")
+    expect(maria.card).to_contain_text(re.compile("Approved by maria.*No longer counts"))
+    expect(maria.button("Approve")).to_be_enabled()
+
+
+def test_a_decision_whose_answer_is_lost_or_repeated_runs_once(ann, visit, proxy):
+    ann.ask(pay("Al"), pay("Bo"))
+    first, second = ann.history()[-1]["metadata"]["approvals"].values()
+    rita = visit("rita", f"/#/approvals/{first['id']}")
+    proxy.drop_response(DECIDE)
+    rita.button("Approve").click()
+    expect(rita.card).to_contain_text("Paid Al 5.")
+    expect(rita.alert).to_have_count(0)
+    rita.page.goto(f"{rita.origin}/#/approvals/{second['id']}")
+    expect(rita.card).to_contain_text("Needs approval")
+    proxy.repeat(DECIDE)
+    rita.button("Approve").click()
+    expect(rita.card).to_contain_text("Paid Bo 5.")
+    expect(rita.alert).to_have_count(0)
+    assert len(ann.ran()) == 2
+
+
+def test_an_integer_that_a_part_carries_as_a_string_is_shown_as_it_will_be_passed(ann, proxy):
+    def as_a_string(history):
+        history["messages"][-1]["parts"][1]["input"]["number"] = str(BIG)
+
+    ann.ask(["keep", {"number": BIG, "value": str(BIG + 2), "note": ""}])
+    proxy.rewrite(READ, as_a_string)
+    ann.page.reload()
+    expect(ann.card.locator(".literal")).to_have_text(str(BIG))
+    expect(ann.card.locator(".string").first).to_have_text(str(BIG + 2))
 
 
 def test_a_reviewer_decides_while_the_owner_watches(ann, visit):
@@ -149,7 +207,7 @@ def test_a_reviewer_decides_while_the_owner_watches(ann, visit):
     expect(rita.page.locator(".request")).to_contain_text("The plumber")
     expect(rita.page.get_by_text("Audit trail")).to_have_count(0)
     rita.button("Approve").click()
-    expect(rita.button("Next approval")).to_be_visible()
+    expect(rita.card).to_contain_text("Paid The plumber 5.")
     expect(ann.card).to_contain_text("Approved by rita")
     expect(ann.reply).to_contain_text("All done.")
 
@@ -166,7 +224,7 @@ def test_two_people_from_request_to_audit_trail(ann, visit):
     expect(visit("bob", link).page.get_by_text("here for you")).to_be_visible()
     maria, sam = visit("maria", link), visit("sam", link)
     expect(sam.card).to_contain_text("900")
-    sam.page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+    sam.stop_looking()
     maria.button("Edit").click()
     maria.card.get_by_label("Amount").fill("800")
     maria.button("Approve with changes").click()
@@ -174,7 +232,9 @@ def test_two_people_from_request_to_audit_trail(ann, visit):
     expect(maria.button("Approve")).to_have_count(0)
 
     sam.button("Approve").click()
-    expect(sam.alert).to_contain_text("Someone changed the arguments")
+    expect(sam.alert).to_contain_text(
+        re.compile("count. Someone changed.*amount was 900, and is now 800")
+    )
     expect(sam.card.locator(".arguments")).to_contain_text("800")
     assert ann.ran() == []
     sam.button("Approve").click()
@@ -194,6 +254,7 @@ def test_an_unknown_outcome_is_unmistakable_and_the_next_approver_is_warned(ann)
     expect(ann.card.locator(".badge")).to_have_text("Outcome unknown")
     expect(ann.card).to_contain_text("may or may not have taken effect")
     ann.button("Regenerate").click()
+    ann.button("Regenerate anyway").click()
     expect(ann.card.locator(".earlier")).to_contain_text(re.compile("repeat.*hangOutcome unknown"))
 
 

@@ -1,14 +1,9 @@
-import base64
 import json
 import re
 
 from playwright.sync_api import expect
 
-from tests.page.browsing import key_of, pay, script
-
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-)
+from tests.page.browsing import READ, SEND, key_of, pay, script
 
 
 def test_a_thread_from_suggestion_to_deletion(visit):
@@ -27,7 +22,7 @@ def test_a_thread_from_suggestion_to_deletion(visit):
 
     bob.page.reload()
     expect(bob.button("Bad answer")).to_have_attribute("aria-pressed", "true")
-    expect(bob.page.locator(".transcript > *")).to_have_count(2)
+    expect(bob.page.locator(".prompt, .reply")).to_have_count(2)
     listed = bob.page.locator(f'nav a[href$="{bob.thread_id}"]')
     expect(listed).to_have_attribute("aria-current", "page")
     bob.button("Delete chat").click()
@@ -113,45 +108,11 @@ def test_what_tools_emit_shows_live_and_in_the_history(ann):
     assert all(request.url.startswith(ann.origin) for request in ann.requests)
 
 
-def test_a_whole_result_comes_with_a_pasted_token_too(visit):
-    tab = visit(None, "/own/")
-    tab.page.get_by_text("Use an access token instead").click()
-    tab.page.get_by_label("Access token").fill("token-of-tom")
-    tab.button("Sign in").click()
-    tab.say(script([["dump", {}]])).rests()
-    tab.reply.get_by_text("dump").click()
-    with tab.page.expect_download() as download:
-        tab.page.get_by_text("Download all of it").click()
-    assert json.loads(download.value.path().read_text()).endswith("xend")
-    tab.page.context.set_offline(True)
-    tab.page.get_by_text("Download all of it").click()
-    expect(tab.alert).to_contain_text("reach the server")
-
-
 def test_a_result_that_only_looks_like_a_preview_is_shown_whole(ann):
     found = {"truncated": True, "preview": "Dear", "url": "/api/chat/a/results/b", "pages": 9}
     ann.say(script([["echo", {"value": found}]])).rests()
     ann.reply.get_by_text("echo").click()
     expect(ann.reply.locator(".section").last).to_contain_text("pages9")
-
-
-def test_attachments(ann):
-    def attach(name, kind, content):
-        file = {"name": name, "mimeType": kind, "buffer": content}
-        ann.page.locator("[type=file]").set_input_files(file)
-
-    attach("big.pdf", "application/pdf", bytes(2_900_000))
-    expect(ann.alert).to_contain_text("big.pdf is too large")
-    attach("dot.png", "image/png", PNG)
-    attach("bill.pdf", "application/pdf", b"%PDF-1.4")
-    attach("all.zip", "application/zip", b"PK")
-    expect(ann.button("Remove all.zip")).to_be_visible()
-    ann.say("See")
-    expect(ann.alert).to_contain_text("all.zip has the type")
-    ann.button("Remove all.zip").click()
-    ann.button("Send").click()
-    expect(ann.reply).to_contain_text("See image/png application/pdf")
-    expect(ann.page.get_by_alt_text("dot.png")).to_have_js_property("naturalWidth", 1)
 
 
 def test_each_refusal_is_a_sentence_and_the_message_is_kept(ann):
@@ -173,7 +134,7 @@ def test_each_refusal_is_a_sentence_and_the_message_is_kept(ann):
 
     page.context.clear_cookies()
     ann.button("Try again").click()
-    expect(page.get_by_text("Your sign-in has expired")).to_be_visible()
+    expect(page.get_by_text("Your sign-in has ended")).to_be_visible()
     page.get_by_label("Key").fill(key_of("ann"))
     ann.button("Sign in").click()
     expect(ann.box).to_have_value("Keep me")
@@ -197,25 +158,56 @@ def test_an_idle_or_hidden_tab_asks_next_to_nothing(visit):
     tab.ask(pay())
     page.wait_for_load_state("networkidle")
     assert 3 <= looks(120) <= 8
-    page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+    tab.stop_looking()
     assert looks(120) == 0
 
 
-def test_the_inbox_is_paged(visit):
-    bob = visit("bob")
-    for number in range(27):
-        parts = [{"type": "text", "text": script([pay(f"payee-{number}")])}]
-        body = {"id": f"paged/{number}", "message": {"role": "user", "parts": parts}}
-        bob.page.request.post(f"{bob.origin}/api/chat", data=body)
-    bob.page.get_by_role("link", name="Approvals").click()
-    rows = bob.page.locator(".inbox a")
-    expect(rows).to_have_count(25)
-    expect(bob.page.locator(".count")).to_have_text("25+")
-    bob.button("Show more").click()
-    expect(rows).to_have_count(27)
-    rows.last.click()
-    bob.button("Deny").click()
-    bob.button("Next approval").click()
-    expect(bob.card).to_contain_text("payee-26")
-    bob.page.goto(f"{bob.origin}/#/chat/paged%2F0")
-    expect(bob.card).to_contain_text(re.compile("payee-0.*Denied by bob"))
+def test_a_stream_that_breaks_is_rejoined_and_an_old_answer_never_wins(ann, proxy):
+    proxy.cut(SEND, after="First half")
+    ann.say(script(["First half", {"wait": "broken"}, ", second half"]))
+    expect(ann.reply).to_contain_text("First half")
+    ann.get("/test/release/broken")
+    ann.rests()
+    expect(ann.reply.locator(".prose")).to_have_text("First half, second half")
+
+    late = proxy.delay_response(READ)
+    ann.look()
+    late.wait()
+    ann.say("More").rests()
+    with ann.page.expect_response(re.compile("/api/chat/")):
+        late.release()
+    ann.box.fill("Typing draws the page again")
+    expect(ann.prompts).to_have_count(2)
+
+
+def test_the_list_has_dates_and_search_and_keeps_its_place(team, proxy):
+    ann = team("ann")
+    ann.post("file", {"type": "file", "url": "data:text/plain;base64,aGk=", "filename": "a.txt"})
+    ann.post("old", "Crème brûlée torch")
+    for number in range(55):
+        ann.post(str(number), f"Order {number}")
+
+    def long_ago(page):
+        for thread in page["threads"]:
+            if thread["id"] in ("old", "file"):
+                thread["updated_at"] = "2020-03-15T12:00:00Z"
+
+    proxy.rewrite(r"GET /own/api/chat\?", long_ago)
+    ann.page.reload()
+    listed = ann.page.locator(".threads")
+    ann.button("Show more").click()
+    expect(listed.locator(".label")).to_have_text(["Today", "March 2020"])
+    expect(listed.locator("a").nth(50)).to_be_focused()
+    listed.locator("a").last.click()
+    expect(ann.page.get_by_role("heading", level=1)).to_have_text("a.txt")
+    expect(listed.locator("a").last).to_have_text("a.txt")
+    top = listed.evaluate("list => list.scrollTop")
+    ann.post("new", "The newest")
+    ann.look()
+    expect(listed.locator("a")).to_have_count(58)
+    assert listed.evaluate("list => list.scrollTop") >= top > 0
+
+    ann.page.reload()
+    expect(listed.locator("a")).to_have_count(50)
+    ann.page.get_by_label("Search chats").fill(" TORCH creme ")
+    expect(listed.locator("a")).to_have_text(["Crème brûlée torch"])

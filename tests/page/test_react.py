@@ -52,7 +52,9 @@ def test_it_approves_rejoins_and_takes_a_hand_off(project, visit):
         page.reload()
         page.add_script_tag(content=bundle)
 
-    tab.say(script([pay()], [["nap", {}]], [["nap", {}]], ["Half", {"wait": "react"}, " and half"]))
+    naps = [[["nap", {}]]] * 2
+    tab.box.fill(script([pay()], *naps, ["Half", {"wait": "react"}, " and half"]))
+    tab.box.press("Enter")
     expect(tab.button("Approve")).to_be_visible()
     reload()
     tab.button("Approve").click()

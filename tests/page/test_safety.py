@@ -34,7 +34,7 @@ def test_markup_stays_text_everywhere(visit):
         expect(tab.reply.locator("a")).to_have_text(["Image: secret"])
         # The asker, the reason, and a name and a value in each of the arguments and the result.
         assert tab.card.text_content().count(MARKUP) == 6
-        expect(tab.page.locator("body :is(img:not(.logo), script)")).to_have_count(0)
+        expect(tab.page.locator("#app :is(img:not(.logo), script)")).to_have_count(0)
         assert tab.page.evaluate("window.hacked") is None
         assert all(request.url.startswith(tab.origin) for request in tab.requests)
 
@@ -51,13 +51,14 @@ def test_a_link_survives_sign_in_and_decides_nothing(ann, visit):
     expect(rita.card).to_contain_text("Needs approval")
     rita.page.keyboard.press("Enter")
     assert [r.url for r in rita.requests if r.method == "POST" and "/session" not in r.url] == []
-    assert (
-        rita.page.evaluate("document.cookie + JSON.stringify([localStorage, sessionStorage])")
-        == "[{},{}]"
-    )
+    readable = "document.cookie + JSON.stringify([localStorage, sessionStorage])"
+    assert rita.page.evaluate(readable) == "[{},{}]"
+    rita.page.get_by_label("Reason").fill("Private")
     rita.button("Sign out").click()
     expect(key).to_be_visible()
     assert rita.page.context.cookies() == []
+    assert rita.page.evaluate(readable) == "[{},{}]"
+    assert rita.page.url == f"{rita.origin}/#/"
 
 
 def test_a_typed_reason_outlasts_a_sign_in_but_never_passes_to_the_next_person(ann, visit):
@@ -66,14 +67,14 @@ def test_a_typed_reason_outlasts_a_sign_in_but_never_passes_to_the_next_person(a
     reason.fill("Looks odd")
     for name, kept in (("rita", "Looks odd"), ("ada", "")):
         tab.page.context.clear_cookies()
-        tab.page.evaluate("dispatchEvent(new Event('online'))")
-        tab.page.get_by_label("Key").fill(key_of(name))
-        tab.button("Sign in").click()
+        tab.look()
+        tab.sign_in(name)
+        expect(tab.page.locator(".person")).to_contain_text(name)
         expect(reason).to_have_value(kept)
 
 
 @pytest.mark.parametrize("root", ["", "/own"], ids=["our cookie", "the deployer's cookie"])
-def test_another_origin_can_neither_decide_nor_frame(visit, other_origin, root):
+def test_another_origin_can_neither_decide_nor_frame(visit, other_site, root):
     ann = visit()
     ann.page.context.add_cookies([{"name": "user", "value": "ann", "url": ann.origin}])
     ann.page.goto(f"{ann.origin}{root}/")
@@ -83,7 +84,7 @@ def test_another_origin_can_neither_decide_nor_frame(visit, other_origin, root):
 
     # Another port of the same host is the same site, so the browser does send the cookies.
     page = ann.page.context.new_page()
-    page.goto(other_origin)
+    page.goto(f"http://127.0.0.1:{other_site}")
     how = {"method": "POST", "mode": "no-cors", "credentials": "include"}
     approve = ("([url, how]) => fetch(url, how)", [url, {**how, "body": '{"granted":true}'}])
     with page.expect_response(url) as answer:

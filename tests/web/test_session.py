@@ -1,18 +1,12 @@
 """The page's sign-in, the forgery check, and the page's own responses."""
 
-import re
 import time
-from pathlib import Path
 
-import httpx
 import pytest
-from starlette.applications import Starlette
-from starlette.routing import Mount
 
 import sayso as ai
 from sayso import settings
 from sayso.testing import ScriptedModel
-from sayso.web import page
 from sayso.web.auth import cookies
 from tests.support.chat import Chat, client, make_app
 
@@ -144,29 +138,3 @@ async def test_with_no_sign_in_only_the_page_is_served(instance):
     assert (await http.get("/")).status_code == 200
     for method in ("GET", "POST", "DELETE"):
         assert (await http.request(method, "/api/session")).status_code == 503
-
-
-@pytest.mark.parametrize("root", ["", "/help/desk"])
-async def test_the_page_and_its_files(instance, root):
-    http = client(Starlette(routes=[Mount(root, instance())]), None)
-    index = await http.get(f"{root}/")
-    policy = index.headers["content-security-policy"]
-    assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
-    assert "unsafe" not in policy
-    named = re.findall(r"static/\w+/[\w.]+", index.text + index.headers["link"])
-    files = {name: await http.get(index.url.join(name)) for name in named}
-    assert all("immutable" in file.headers["cache-control"] for file in files.values())
-    assert len(files) == len(list(Path(page.__file__).with_name("static").iterdir())) - 1
-    assert sum(len(each.content) for each in (index, *files.values())) <= 100_000
-
-    assert (await http.get(f"{root}/static/old/main.js")).headers["cache-control"] == "no-store"
-    for name in ("..%2Fpage.py", "index.html", "none.js"):
-        assert (await http.get(f"{root}/static/old/{name}")).status_code == 404
-
-
-async def test_its_files_are_found_from_a_prefix_with_no_trailing_slash(instance):
-    transport = httpx.ASGITransport(instance(), root_path="/help/desk")
-    http = httpx.AsyncClient(transport=transport)
-    index = await http.get("http://localhost/help/desk")
-    script = re.search(r'src="(.*?)"', index.text)[1]
-    assert (await http.get(index.url.join(script))).status_code == 200

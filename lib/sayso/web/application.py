@@ -24,11 +24,12 @@ from sayso.errors import (
 )
 from sayso.invocation import Invocation
 from sayso.threads import Threads
-from sayso.web import approvals, chat, markdown, openai, page
+from sayso.web import approvals, chat, markdown, openai
 from sayso.web.auth import session
 from sayso.web.auth.forgery import refuse_if_forged
 from sayso.web.auth.sign_in import SignIn, bearer
 from sayso.web.bodies import answer, refusal, status_of
+from sayso.web.page import Page, page_routes
 from sayso.web.site import signed_in
 
 #: Health is public, so it asks the store no more often than this.
@@ -46,6 +47,7 @@ class App(Starlette):
         cors_origins: tuple[str, ...],
         cron_secret: str | None,
         trusts_oidc_header: bool,
+        page: Page | None = None,
     ) -> None:
         #: What must be set before the app can serve, in sentences.
         self.missing = missing
@@ -57,11 +59,11 @@ class App(Starlette):
         self._trusts_oidc_header = trusts_oidc_header
         self._store_health: tuple[float, str | None] = (float("-inf"), None)
         own = [Route("/api/health", self._health), Route("/api/sweep", self._sweep)]
-        parts = (chat, approvals, openai, session, markdown, page)
+        parts = (chat, approvals, openai, session, markdown)
         # Starlette's own last resort answers outside CORS, and has the server log the error again.
         last_resort = Middleware(ExceptionMiddleware, handlers={Exception: self._refuse})
         super().__init__(
-            routes=[*(route for part in parts for route in part.routes), *own],
+            routes=[*(route for part in parts for route in part.routes), *page_routes(page), *own],
             middleware=[*_cors(cors_origins), last_resort],
             exception_handlers=dict.fromkeys((SaysoError, HTTPException), self._refuse),
         )

@@ -1,73 +1,135 @@
-"""The page and its files, which are read when the first is asked for."""
+"""The page: how a deployer dresses it, and its routes. It is put together when first asked for."""
 
+import os
+import re
+from collections.abc import Iterable
 from functools import cache
-from hashlib import sha256
 from pathlib import Path
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-_TYPES = {
-    ".html": "text/html",
-    ".js": "text/javascript",
-    ".css": "text/css",
+from sayso.errors import ConfigError
+
+if TYPE_CHECKING:
+    from sayso.web.document import Served
+
+#: They are sent within the page, on every first load.
+MAX_FILE_BYTES = 200_000
+IMAGE_TYPES = {
     ".svg": "image/svg+xml",
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".ico": "image/x-icon",
 }
-_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'; trusted-types markdown"
-)
-_HEADERS = {
-    "content-security-policy": _POLICY,
-    "cross-origin-opener-policy": "same-origin",
-    "referrer-policy": "same-origin",
-    "x-content-type-options": "nosniff",
-    "x-frame-options": "DENY",
-}
-#: An address holds the files' version, so browsers and CDNs never need to ask for it again.
-_FOR_GOOD = "public, max-age=31536000, s-maxage=31536000, immutable"
+_HOST = r"(?:[a-z0-9-]+\.)*[a-z0-9-]+(?::\d+)?"
+_ADDRESS = rf"(?i)(?:https?://{_HOST}(?:[/?]\S*)?|/(?![/\\*])\S*)"
+_ANCESTOR = rf"https?://(?:\*\.(?=[^.]+\.))?{_HOST}"
 
 
-async def index(request: Request) -> Response:
-    # Addresses are relative, so that the page works under a prefix that only a proxy knows of.
-    folder = f"static/{_version()}"
-    last = request.scope.get("root_path", "").rstrip("/").rpartition("/")[2]
-    if last and not (request.scope.get("raw_path") or b"/").partition(b"?")[0].endswith(b"/"):
-        folder = f"{quote(last)}/{folder}"
-    modules = (name for name in _files() if name.endswith(".js"))
-    html = _files()["index.html"].replace(b"{static}", folder.encode())
-    response = _served("index.html", html, "no-cache")
-    # All at once, rather than one round trip for each level of imports.
-    response.headers["link"] = ",".join(f"<{folder}/{name}>;rel=modulepreload" for name in modules)
-    return response
+class Page:
+    """The page under your own name, or inside your own site.
+
+    `logo` is an image's address, or a `Path` to its file. `css` is a style sheet's text, its
+    address, or a `Path`. `frame_ancestors` are the origins that may show the page in a frame.
+    """
+
+    def __init__(
+        self,
+        *,
+        title: str = "Sayso",
+        logo: str | os.PathLike[str] | None = None,
+        css: str | os.PathLike[str] | None = None,
+        frame_ancestors: str | Iterable[str] = (),
+    ) -> None:
+        if not isinstance(title, str) or not title.strip():
+            raise ConfigError("A Page's `title` is text that isn't empty.")
+        self.title = " ".join(title.split())
+        #: An address, which for a file is a data: URL.
+        self.logo = _logo(logo) if logo else None
+        self.css_address, self.css = _css(css or "")
+        named = [frame_ancestors] if isinstance(frame_ancestors, str) else frame_ancestors or ()
+        origins = (origin for each in named for origin in re.findall(r"[^\s,]+", each))
+        self.frame_ancestors = tuple(map(_ancestor, origins))
 
 
-async def static(request: Request) -> Response:
-    name = request.path_params["name"]
-    if name not in _files() or name == "index.html":
+def _logo(given: str | os.PathLike[str]) -> str:
+    if isinstance(given, os.PathLike):
+        from base64 import b64encode
+
+        if kind := IMAGE_TYPES.get(Path(given).suffix.lower()):
+            return f"data:{kind};base64,{b64encode(_read(given)).decode()}"
+    elif isinstance(given, str) and re.fullmatch(f"{_ADDRESS}|data:image/.+", given.strip()):
+        return given.strip()
+    raise ConfigError(
+        "A Page's `logo` is an address such as 'https://example.com/logo.svg' or '/logo.svg', or a "
+        f"pathlib.Path to a file that ends in one of {', '.join(IMAGE_TYPES)}."
+    )
+
+
+def _css(given: str | os.PathLike[str]) -> tuple[str | None, str]:
+    """Its address, or else its text."""
+    if isinstance(given, os.PathLike):
+        return None, _read(given).decode("utf-8-sig", "replace")
+    if isinstance(given, str) and re.fullmatch(_ADDRESS, given.strip()):
+        return given.strip(), ""
+    if isinstance(given, str) and ("{" in given or not given.strip()):
+        return None, given
+    raise ConfigError(
+        "A Page's `css` is a style sheet's text, an address such as "
+        "'https://example.com/desk.css' or '/desk.css', or a pathlib.Path to a file."
+    )
+
+
+def _read(path: os.PathLike[str]) -> bytes:
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise ConfigError(f"The Page's file {path} can't be read: {error.strerror}.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Give the Page its address.")
+    return content
+
+
+def _ancestor(given: str) -> str:
+    origin = given.lower().rstrip("/")
+    if origin.strip("'") == "self":
+        return "'self'"
+    if re.fullmatch(_ANCESTOR, origin):
+        return origin
+    raise ConfigError(
+        f"`frame_ancestors` takes origins such as 'https://app.example.com', or 'self', and not "
+        f"{given!r}. A site that may frame the page could trick a person into approving, so name "
+        "only your own."
+    )
+
+
+def page_routes(page: Page | None) -> list[Route]:
+    if not isinstance(page, Page | None):
+        raise ConfigError("`page` takes an ai.Page.")
+
+    @cache
+    def whole_page() -> "Served":
+        from sayso.web import document
+
+        return document.whole_page(page or Page())
+
+    async def index(request: Request) -> Response:
+        return whole_page().response(request)
+
+    return [Route("/", index), Route("/static/{version}/{name:path}", _later_script)]
+
+
+async def _later_script(request: Request) -> Response:
+    from sayso.web import document
+
+    script = document.later_script(**request.path_params)
+    if script is None:
         raise HTTPException(404)
-    # While a deploy rolls out, an instance may be asked for another version than its own.
-    is_current = request.path_params["version"] == _version()
-    return _served(name, _files()[name], _FOR_GOOD if is_current else "no-store")
-
-
-def _served(name: str, content: bytes, caching: str) -> Response:
-    return Response(content, 200, {**_HEADERS, "cache-control": caching}, _TYPES[Path(name).suffix])
-
-
-@cache
-def _files() -> dict[str, bytes]:
-    found = sorted(Path(__file__).with_name("static").iterdir())
-    return {path.name: path.read_bytes() for path in found if path.suffix in _TYPES}
-
-
-@cache
-def _version() -> str:
-    return sha256(b"\0".join(_files().values())).hexdigest()[:12]
-
-
-routes = [Route("/", index), Route("/static/{version}/{name}", static)]
+    return script.response(request)

@@ -3,6 +3,7 @@
 import asyncio
 from itertools import cycle as in_turn
 
+from sayso.web import linking
 from tests.bench.wide import jobs
 from tests.bench.wide.agent import agent
 from tests.bench.wide.growth import Job
@@ -206,7 +207,7 @@ ALL = (
     _fixed("DELETE /api/session"),
     _fixed("GET /api/health"),
     _fixed("GET /"),
-    _fixed("GET /static/{version}/{name}", "/static/any/main.js"),
+    _fixed("GET /static/{version}/{name:path}", f"/static/{linking.version()}/admin/trail.js"),
 )
 
 

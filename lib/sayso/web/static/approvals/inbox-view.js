@@ -1,0 +1,149 @@
+// The inbox's screen. A row is only a glimpse: deciding happens where every argument is shown.
+
+import {stringify} from "../base/json.js"
+import {pathOf} from "../base/site.js"
+import {afterDraw, h, lazy} from "../base/view.js"
+import {counted} from "../base/words.js"
+import {isMine} from "../session/session.js"
+import {topBar} from "../ui/bar.js"
+import {
+	blank,
+	bound,
+	button,
+	focusSoon,
+	iconButton,
+	progressOf,
+	searchBox,
+	time,
+} from "../ui/controls.js"
+import {icon} from "../ui/icons.js"
+import {visible} from "../ui/values.js"
+import {badge} from "./calls.js"
+import {nameOf, stateOf} from "./card.js"
+import {followerOf, inbox, isSame} from "./inbox.js"
+import {byline, stillNeeded, verbOf} from "./votes.js"
+
+const TABS = {waiting: "Waiting", decided: "Decided"}
+const ORDERS = {newest: "Newest first", oldest: "Oldest first"}
+const EMPTY = {
+	waiting: [
+		"Nothing is waiting for you",
+		"When the agent needs a decision that you may make, it shows up here.",
+	],
+	decided: ["You haven’t decided anything yet", "What you approve, deny or answer is listed here."],
+}
+
+export class InboxView {
+	constructor(_, signal) {
+		focusSoon("h1")
+		inbox.isShown = true
+		signal.addEventListener("abort", () => (inbox.isShown = false))
+		inbox.refresh().then(() => afterDraw(() => signal.aborted || returnToRow()))
+	}
+
+	view() {
+		const {list, shown, place} = inbox
+		const keepPlace = element => {
+			element.scrollTop = place.top
+			element.addEventListener("scroll", () => (place.top = element.scrollTop))
+		}
+		return h(
+			"main.view",
+			topBar(
+				"Approvals",
+				iconButton("redo", "Refresh", () => inbox.refresh()),
+			),
+			toolbar(place),
+			h(
+				".scroller",
+				{created: keepPlace},
+				h(
+					".column.stack",
+					progressOf(list),
+					list.data && summary(list, shown, place),
+					shown.length > 0 &&
+						h(
+							"ul.inbox",
+							shown.map(each => lazy(each.id, each, () => row(each))),
+						),
+					list.hasMore &&
+						h(
+							"div",
+							button("Show more", () => list.more()),
+						),
+				),
+			),
+		)
+	}
+}
+
+/** Unless the person has moved on: to the row that they left by, or to the one after it. */
+function returnToRow() {
+	const {shown, place} = inbox
+	if (!place.opened || !document.activeElement.matches("h1")) return
+	const target = shown.find(each => isSame(each, place.opened)) ?? followerOf(place.opened, shown)
+	document.querySelectorAll(".inbox a")[shown.indexOf(target)]?.focus()
+}
+
+function toolbar(place) {
+	const restart = () => {
+		place.opened = null
+		document.querySelector(".scroller").scrollTop = 0
+	}
+	const tab = ([name, label]) => {
+		const choose = () => {
+			place.tab = name
+			restart()
+			return inbox.refresh()
+		}
+		return button(label, choose, {kind: "tab", "aria-pressed": String(place.tab === name)})
+	}
+	const orders = Object.entries(ORDERS).map(([value, label]) => h("option", {value}, label))
+	return h(
+		".toolbar",
+		{oninput: restart},
+		h(".tabs", {role: "group", "aria-label": "Show"}, Object.entries(TABS).map(tab)),
+		searchBox("Filter", bound(place, "query")),
+		h("select", {"aria-label": "Order", ...bound(place, "order")}, orders),
+	)
+}
+
+function summary(list, shown, {tab, query}) {
+	const total = list.items.length
+	if (!total && !list.hasMore) return blank(icon("inbox"), EMPTY[tab][0], h("p", EMPTY[tab][1]))
+	const all = list.hasMore ? `the newest ${total}` : counted(total, "request")
+	const words = query.trim() ? `${shown.length || "None"} of ${all}` : all
+	return h("p.hint.tally", {role: "status"}, words, list.hasMore && ". There are older ones.")
+}
+
+function row(approval) {
+	const {id, input, details, votes, status, requested_at} = approval
+	const glimpse = Object.entries(input ?? details ?? {})
+		.slice(0, 6)
+		.map(([name, item]) => `${name}: ${stringify(item).slice(0, 120)}`)
+		.join(", ")
+	const mine = votes.find(isMine)
+	const needed = stillNeeded(approval)
+	const standing = needed
+		? h("span.needed", needed)
+		: status !== "pending" && badge(stateOf(approval))
+	const onclick = () => (inbox.place.opened = {id, requested_at})
+	return h(
+		"li",
+		h(
+			"a",
+			{href: `#/${pathOf("approvals", id)}`, onclick},
+			h(
+				"div",
+				h("p.row-head", nameOf(approval), standing),
+				glimpse && h("p.glimpse", visible(glimpse.slice(0, 240))),
+				h(
+					".row-head",
+					byline(approval),
+					mine && h("p.byline", `${verbOf(mine)} by you · `, time(mine.at)),
+				),
+			),
+			icon("next"),
+		),
+	)
+}
