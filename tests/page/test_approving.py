@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.page.browsing import DECIDE, READ, Tab, pay, script
+from tests.page.browsing import DECIDE, Tab, pay, script
 
 BIG = 2**53 + 1
 
@@ -153,13 +153,11 @@ def test_a_vote_that_agrees_too_late_is_said_not_to_count(ann, visit):
     expect(rita.alert).to_contain_text("count. This was already approved by ann")
 
 
-def test_an_edit_says_what_it_removed_and_whose_vote_it_voided(ann, visit, proxy):
+def test_an_edit_says_what_it_removed_and_whose_vote_it_voided(ann, visit):
     link = ann.ask(["tag", {"labels": {"tier": "gold", "vip": "yes"}}]).approval_link()
     maria, sam = visit("maria", link), visit("sam", link)
     maria.button("Approve").click()
     expect(maria.card).to_contain_text("Approved by maria")
-    votes = maria.page.request.get(f"{maria.api}{link[2:]}").json()["votes"]
-    proxy.rewrite("GET /api/approvals/", lambda seen: seen.setdefault("voided_votes", votes))
     sam.look()
     sam.button("Edit").click()
     expect(sam.card).to_contain_text("maria approved the arguments as they stand")
@@ -189,13 +187,8 @@ def test_a_decision_whose_answer_is_lost_or_repeated_runs_once(ann, visit, proxy
     assert len(ann.ran()) == 2
 
 
-def test_an_integer_that_a_part_carries_as_a_string_is_shown_as_it_will_be_passed(ann, proxy):
-    def as_a_string(history):
-        history["messages"][-1]["parts"][1]["input"]["number"] = str(BIG)
-
+def test_an_integer_that_a_part_carries_as_a_string_is_shown_as_it_will_be_passed(ann):
     ann.ask(["keep", {"number": BIG, "value": str(BIG + 2), "note": ""}])
-    proxy.rewrite(READ, as_a_string)
-    ann.page.reload()
     expect(ann.card.locator(".literal")).to_have_text(str(BIG))
     expect(ann.card.locator(".string").first).to_have_text(str(BIG + 2))
 

@@ -62,7 +62,6 @@ def test_it_goes_on_refreshing_after_show_more(team, proxy):
 
 
 def test_the_badge_notices_new_requests_and_decided_ones_are_listed(team, proxy):
-    counting = proxy.rewrite(LIST, lambda page: page.setdefault("count", len(page["approvals"])))
     ann, rita = team("ann"), team("rita")
     rita.page.clock.install()
     rita.page.reload()
@@ -71,14 +70,9 @@ def test_the_badge_notices_new_requests_and_decided_ones_are_listed(team, proxy)
     rita.page.clock.run_for(21_000)
     expect(rita.page.locator(".count")).to_have_text("1")
 
-    counting.lift()
     address = ann.approval_link().replace("/#/", "/api/")
     decided = rita.page.request.post(rita.origin + address, data={"granted": True}).json()
-
-    def as_decided(page):
-        page["approvals"] = page["approvals"] or [decided]
-
-    proxy.rewrite(f"{LIST}status=decided", as_decided)
+    proxy.answer(f"{LIST}status=decided", 200, {"approvals": [decided], "next": None}, times=9)
     rita.link("Approvals").click()
     expect(rita.page.get_by_text("Nothing is waiting for you")).to_be_visible()
     rita.button("Decided").click()

@@ -2,7 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.page.browsing import PNG, READ, script
+from tests.page.browsing import PNG, script
 
 DROP = """async ([name, text]) => {
     const dataTransfer = new DataTransfer()
@@ -61,20 +61,14 @@ def test_files_are_checked_when_they_are_attached_or_dropped(ann):
     expect(ann.page.get_by_role("heading", level=1)).to_have_text("dot.jpg, bill.pdf, notes.md")
 
 
-def test_what_the_app_holds_is_fetched_with_a_pasted_token(visit, proxy):
-    def as_links(history):
-        for at, part in enumerate(history["messages"][0]["parts"][:2]):
-            part["url"] = f"/own/api/chat/{history['id']}/files/file-{at}"
-
+def test_what_the_app_holds_is_fetched_with_a_pasted_token(visit):
     tab = visit(None, "/own/")
     tab.page.get_by_text("Use an access token instead").click()
     tab.page.get_by_label("Access token").fill("token-of-tom")
     tab.button("Sign in").click()
-    tab.attach("dot.png", "image/png", PNG)
-    tab.attach("notes.txt")
-    proxy.rewrite(READ, as_links)
-    proxy.answer("/files/file-0", 200, PNG, times=5)
-    proxy.answer("/files/file-1", 200, b"Some notes", times=5)
+    notes = "Some notes. " * 4000
+    tab.attach("dot.png", "image/png", PNG + bytes(40_000))
+    tab.attach("notes.txt", content=notes.encode())
     tab.say(script([["dump", {}]])).rests()
     expect(tab.page.get_by_alt_text("dot.png")).to_have_js_property("naturalWidth", 1)
 
@@ -83,7 +77,7 @@ def test_what_the_app_holds_is_fetched_with_a_pasted_token(visit, proxy):
             tab.button(label).click()
         return download.value.path().read_text()
 
-    assert downloaded("notes.txt") == "Some notes"
+    assert downloaded("notes.txt") == notes
     tab.reply.get_by_text("dump").click()
     assert json.loads(downloaded("Download all of it")).endswith("xend")
     fetched = [request for request in tab.requests if "/files/" in request.url]

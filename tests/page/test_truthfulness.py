@@ -84,26 +84,19 @@ def test_a_call_that_was_paid_elsewhere_is_never_said_to_be_withdrawn(ann, visit
     ann.get("/test/release/elsewhere")
 
 
-def test_a_fragment_and_a_failure_stay_marked_after_later_messages(ann, proxy):
-    ann.say(script(["The total is"])).rests()
+def test_a_fragment_and_a_failure_stay_marked_after_later_messages(ann):
+    ann.say(script(["The total is", {"fail": "It hung up."}]))
+    expect(ann.alert).to_contain_text("It hung up.")
     ann.say(script([{"fail": "The model is down."}]))
     expect(ann.alert).to_contain_text("The model is down.")
     ann.say("Go on")
     expect(ann.reply).to_contain_text("You said: Go on")
-    replies = ann.page.locator(".reply")
-    expect(replies.nth(1)).to_contain_text(re.compile("This got no answer|The model is down"))
-
-    def broken_off(history):
-        reply = history["messages"][1]
-        reply["parts"][1]["text"] += "\n\n[The answer broke off here.]"
-        notice = {"code": "cut_off", "message": "The answer broke off."}
-        reply["parts"].append({"type": "data-notice", "data": notice})
-        reply["metadata"]["error"] = {"code": "model_failed", "message": "It hung up."}
-
-    proxy.rewrite(READ, broken_off)
-    ann.page.reload()
-    marks = ["The total is", "The answer broke off.", "This answer failed. It hung up."]
-    expect(replies.first.locator(".prose, .notice, .failure")).to_have_text(marks)
+    fragment, failure = (ann.page.locator(".reply").nth(at) for at in range(2))
+    marks = ["The total is", "The answer broke off here.", "This answer failed. It hung up."]
+    for _ in range(2):
+        expect(fragment.locator(".prose, .notice, .failure")).to_have_text(marks)
+        expect(failure).to_have_text("This answer failed. The model is down.")
+        ann.page.reload()
 
 
 @pytest.mark.parametrize("way", ["Regenerate", "Save"])
@@ -121,11 +114,7 @@ def test_going_back_past_a_paid_call_warns_first_and_leaves_a_trace(ann, proxy, 
     ann.button("Cancel", dialog).click()
     assert proxy.count(SEND) == 2
 
-    at = ann.history()[-1]["created_at"]
-    removed = [{"tool": "pay", "input": {"to": "The plumber"}, "outcome": "ok", "at": at}]
     go_back.click()
-    expect(dialog).to_be_visible()
-    proxy.rewrite(READ, lambda history: history.setdefault("removed_calls", removed))
     ann.button(f"{way} anyway").click()
     trace = ann.page.locator(".transcript > .earlier")
     for _ in range(2):

@@ -1,6 +1,8 @@
 // A tool call: its state, its arguments and its result.
 
+import {stringify} from "../base/json.js"
 import {h} from "../base/view.js"
+import {counted} from "../base/words.js"
 import {fold, section, time} from "../ui/controls.js"
 import {Download} from "../ui/files.js"
 import {icon} from "../ui/icons.js"
@@ -13,6 +15,7 @@ const STATES = {
 	waiting: ["waiting", "clock", "Waiting"],
 	checking: ["busy", "redo", "Checking"],
 	running: ["busy", "redo", "Running"],
+	started: ["waiting", "clock", "Started"],
 	approved: ["good", "check", "Approved"],
 	ok: ["good", "check", "Done"],
 	answered: ["good", "check", "Answered"],
@@ -94,8 +97,12 @@ const preview = ({preview: start, bytes}, path) => [
 ]
 
 function startedCalls(title, explanation, calls) {
-	const each = ({tool, input, outcome, at}) =>
-		h("li", h("p", toolName(tool), badge(outcome ?? "unknown"), at && time(at)), exactly(input))
+	const each = ({tool, input, outcome, at, open}) =>
+		h(
+			"li",
+			h("p", toolName(tool), badge(outcome ?? (open ? "waiting" : "started")), at && time(at)),
+			exactly(input),
+		)
 	return h(".earlier", title && h("b", title), h("p", explanation), h("ul", calls.map(each)))
 }
 
@@ -109,9 +116,12 @@ export const removalWarning = calls =>
 export const removedCalls = calls =>
 	startedCalls("Removed from this chat", "These calls had started, and were not undone.", calls)
 
-export const repeatWarning = calls =>
-	startedCalls(
-		"This may be a repeat",
-		"These calls started in a part of the chat that was later removed. They were not undone.",
+export function repeatWarning({tool, input, earlier_calls: calls, earlier_calls_omitted: omitted}) {
+	const isSame = call => call.tool === tool && stringify(call.input) === stringify(input)
+	const more = omitted ? ` The list leaves out ${counted(omitted, "other")}.` : ""
+	return startedCalls(
+		calls.some(isSame) ? "This may be a repeat" : "Earlier in this chat",
+		`These calls have started or still wait, even if the chat no longer shows them.${more}`,
 		calls,
 	)
+}

@@ -14,8 +14,8 @@ import {badge, repeatWarning, result} from "./calls.js"
 import {Deciding} from "./deciding.js"
 import {byline, standing} from "./votes.js"
 
-/** A reply's parts carry an integer past 2^53 as a string. The approval's own route doesn't. */
-const MAY_BE_INTEGER = /"-?\d{16,}"/
+/** A reply's parts carry a huge integer as a string, and may cut what is long. Its route doesn't. */
+const MAY_BE_INEXACT = /"-?\d{16,}"|^\{"truncated":true/
 
 /**
  * `approval` is as its own route gives it, unless it `isFromParts` of a reply. `part` is its call.
@@ -38,7 +38,7 @@ export class Card {
 			{role: "group", "aria-labelledby": this.#titleId, tabindex: -1, "data-state": state},
 			h(".card-head", h("h2", {id: this.#titleId}, nameOf(approval)), badge(state)),
 			h(".about", approval.description && writing(approval.description), byline(approval)),
-			isOpen && approval.earlier_calls.length > 0 && repeatWarning(approval.earlier_calls),
+			isOpen && approval.earlier_calls.length > 0 && repeatWarning(approval),
 			!isQuestion &&
 				section("Arguments", exact && !exact.data ? progressOf(exact) : inputOf(approval)),
 			hasAny(approval.details) && h(".facts", section("Details", loosely(approval.details))),
@@ -51,7 +51,7 @@ export class Card {
 
 	#exactInput({id, input}) {
 		if (this.#exact?.id !== id) {
-			const isNeeded = MAY_BE_INTEGER.test(stringify(input))
+			const isNeeded = MAY_BE_INEXACT.test(stringify(input))
 			this.#exact = {id, remote: isNeeded ? new Remote(() => call(pathOf("approvals", id))) : null}
 			this.#exact.remote?.load()
 		}

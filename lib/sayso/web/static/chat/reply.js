@@ -78,7 +78,7 @@ function card(approval, part, isRunning, {thread, chat}) {
 }
 
 function ending(message, {prompt, thread, isLast}, hasContent) {
-	const failure = message?.metadata?.error
+	const failure = (message ?? prompt).metadata?.error
 	// The last turn's failure is shown below it, with a way to try again.
 	if (isLast && thread.error) return null
 	if (failure) return h("p.failure", icon("alert"), `This answer failed. ${failure.message}`)
