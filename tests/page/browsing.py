@@ -35,6 +35,11 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    # Each new window would start renderers for its address bar, which doubles a test's CPU.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+    "SpareRendererForSitePerProcess,"
+    # This list replaces Playwright's, so it repeats those that would use the network.
+    "Translate,MediaRouter,DialMediaRouteProvider,OptimizationHints,HttpsUpgrades",
 ]
 
 expect.set_options(timeout=15_000)
