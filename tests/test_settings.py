@@ -87,7 +87,7 @@ async def test_a_key_as_people_send_it(start, header):
         ("SAYSO_KEYS", f"ann:user:hunter2{ANN},bob:admin:hunter2{ANN}"),
         ("SAYSO_KEYS", ","),
         ("SAYSO_MODEL", "hunter2"),
-        ("SAYSO_STORE", "postgres://ann:hunter2@localhost/db"),
+        ("SAYSO_STORE", "mysql://ann:hunter2@localhost/db"),
         ("SAYSO_LEASE_SECONDS", "0"),
         ("SAYSO_LEASE_SECONDS", "30s"),
         ("SAYSO_TIME_BUDGET_SECONDS", "nan"),

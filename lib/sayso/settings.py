@@ -103,8 +103,9 @@ class Settings(NamedTuple):
 
     def no_lasting_store(self) -> MissingSettingError:
         return MissingSettingError(
-            f"On {self.platform}, SQLite would lose its data. Set SAYSO_STORE to dynamodb://TABLE "
-            "or redis://HOST, or connect a KV store, which sets KV_REST_API_URL."
+            f"On {self.platform}, SQLite would lose its data. Set SAYSO_STORE to dynamodb://TABLE, "
+            "postgresql://HOST/DB or redis://HOST, or connect a KV store, which sets "
+            "KV_REST_API_URL."
         )
 
 

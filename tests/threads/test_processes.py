@@ -18,7 +18,7 @@ BOTH = f"lookup() {REFUND}"
 LEASE = 2
 
 
-@pytest.fixture(scope="module", params=["sqlite", "dynamodb", "kv"])
+@pytest.fixture(scope="module", params=["sqlite", "dynamodb", "kv", "postgres"])
 def servers(request, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         backend = stack.enter_context(fresh_store(request.param))

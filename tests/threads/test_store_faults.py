@@ -95,7 +95,7 @@ async def test_a_retry_on_another_instance_runs_nothing_twice(
     assert (desk.outcomes, desk.lookups, desk.paid, chat.text) == (outcomes, lookups, paid, "Done.")
 
 
-@pytest.mark.parametrize("kind", ["dynamodb", "kv"])
+@pytest.mark.parametrize("kind", ["dynamodb", "kv", "postgres"])
 @pytest.mark.parametrize("fault", ["down", "throttled", "read-only"])
 async def test_a_real_stores_refusal_is_a_503_and_the_retry_works(desk, monkeypatch, kind, fault):
     monkeypatch.setattr(threaded, "RETRY_SECONDS", 0.01)

@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     package = commands.add_parser("package", help="build build/lambda.zip")
     package.set_defaults(run=_package)
 
-    table = commands.add_parser("create-table", help="create a DynamoDB table for threads")
+    table = commands.add_parser("create-table", help="create the tables in DynamoDB or Postgres")
     table.add_argument("table", nargs="?", metavar="TABLE", help="default: the one in SAYSO_STORE")
     table.set_defaults(run=_create_table)
     return parser

@@ -16,7 +16,7 @@ from sayso.errors import ConfigError
 from sayso.platforms.private_files import PRIVATE, PUBLIC
 
 COPIED = ("api/agent.py", "api/index.py", "api/aws_lambda.py", "vercel.json", PUBLIC)
-EXTRAS = ("jwt", "mcp", "otel", "redis")
+EXTRAS = ("jwt", "mcp", "otel", "postgres", "redis")
 
 GITIGNORE = [*PRIVATE, f"!{PUBLIC}", "__pycache__", ".venv", "node_modules", ".vercel", "/build"]
 VERCELIGNORE = [*PRIVATE, f"!{PUBLIC}", ".*_cache", "/.ci", "/build", "/dist", "/docs", "/tests"]
