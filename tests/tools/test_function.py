@@ -185,6 +185,16 @@ async def test_odd_defaults_leave_the_schema_valid_json():
     assert await output_of(search, within={}) is True
 
 
+async def test_a_plain_rule_runs_off_the_loop():
+    threads = []
+
+    @ai.tool(require_approval=lambda *_: bool(threads.append(threading.current_thread())))
+    async def pay(): ...
+
+    await output_of(pay)
+    assert threads and threading.current_thread() not in threads
+
+
 def test_a_hint_with_no_schema_is_refused_by_parameter():
     def query(sql: str, lock: threading.Thread, more: Any): ...
 

@@ -1,5 +1,6 @@
 """What every tool is, wherever it was defined."""
 
+import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from sayso.tools.patching import patched
 from sayso.tools.refusal import unusable
 from sayso.tools.results import result_of
 from sayso.tools.rules import Approval, Rule, RuleFunction
-from sayso.tools.running import awaited
+from sayso.tools.running import call_off_loop
 
 DEFAULT_TIMEOUT = 60.0
 _NAMES = "1 to 64 ASCII letters, digits, '_' and '-'"
@@ -164,7 +165,7 @@ class Tool(ABC):
         rule: Any = self.require_approval
         if callable(rule):
             values = detached(dict(arguments.values))
-            rule = await awaited(rule(values, ctx))
+            rule = await call_off_loop(functools.partial(rule, values, ctx))
         if isinstance(rule, bool):
             return Approval() if rule else None
         if not isinstance(rule, Approval):
