@@ -319,7 +319,7 @@ async def test_a_server_that_has_gone():
     cold = Desk(shop, store=warm.store)
     assert "could not be reached" in (await warm.approve(reply)).result.text
     with pytest.raises(ai.errors.UnavailableError):
-        await cold.approve(reply._replace(approvals=reply.approvals[1:]))
+        await cold.threads.decide(ANN, reply.approvals[1]["id"], granted=True)
     assert len((await cold.threads.approvals(ANN)).items) == 1
 
 

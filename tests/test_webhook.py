@@ -79,10 +79,10 @@ async def test_withdrawn(receiver):
     assert types(receiver) == ["approval.asked", "approval.withdrawn"]
 
 
-async def test_expired(receiver):
+async def test_an_expiry_is_told_with_no_client_and_no_sweep(receiver):
     threads = make_app(*payments(ai.Approval(expires_in=0.2))[:2]).threads
     await threads.send(ANN, "t", "Pay")
-    while not (await threads.sweep())["expired"]:
+    while len(types(receiver)) < 3:
         await asyncio.sleep(0.02)
     assert types(receiver) == ["approval.asked", "approval.expired", "turn.ended"]
 

@@ -8,10 +8,12 @@ from sayso.agent import Agent, Context, ToolRunner
 from sayso.agent.hooks import defer_hook, hook, resolve_hook
 from sayso.errors import OutcomeUnknownError, SaysoError, ToolError
 from sayso.messages import assistant_message, system_message, user_message
+from sayso.messages.remember import Remember
 from sayso.models import ModelSettings
 from sayso.principal import Principal
 from sayso.providers import get_model
 from sayso.tools import Approval, Tool, ToolContext, Toolset, tool
+from sayso.tools.context import Later
 
 if TYPE_CHECKING:
     from sayso import mcp as mcp
@@ -28,11 +30,13 @@ __all__ = [
     "Agent",
     "Approval",
     "Context",
+    "Later",
     "ModelSettings",
     "Notice",
     "OutcomeUnknownError",
     "Page",
     "Principal",
+    "Remember",
     "SaysoError",
     "Tool",
     "ToolContext",

@@ -4,13 +4,15 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
 from sayso.agent import Agent
 from sayso.errors import ConfigError, MissingSettingError, logger
+from sayso.lifespan import Lifespan
 from sayso.models import Model, one_model
 from sayso.providers import get_model
 from sayso.settings import Settings, text
@@ -18,8 +20,11 @@ from sayso.stores import Store, open_store
 from sayso.threads import Threads
 from sayso.threads.config import Config
 from sayso.threads.notices import Courier, Notice
+from sayso.threads.service import Limits
 from sayso.threads.turn import turn_log
+from sayso.threads.usage import TokenLimits
 from sayso.tracing import Tracer
+from sayso.waking import Waker
 from sayso.web.application import App
 from sayso.web.auth.keys import KeyRing
 from sayso.web.auth.sign_in import Authenticate, SignIn
@@ -39,6 +44,8 @@ def create_app(
     on_notice: Callable[[Notice], Any] | None = None,
     tracer: Tracer | None = None,
     page: Page | None = None,
+    lifespan: Callable[[App], AbstractAsyncContextManager[Any]] | None = None,
+    waker: Waker | None = None,
 ) -> App:
     """A Starlette app that runs `agent`. Each argument overrides its setting.
 
@@ -69,17 +76,17 @@ def create_app(
     on_notice = attempt(_webhook) if has_webhook else on_notice
     threads = None
     if ready_model and ready_store and (on_notice or not has_webhook):
-        config = Config(name, agent, ready_model, context, settings.lease_seconds, tracer)
+        shared = Lifespan((lambda: lifespan(app)) if lifespan else None)
+        lease, url = settings.lease_seconds, settings.public_url
         threads = Threads(
-            config,
+            Config(name, agent, ready_model, context, lease, tracer, shared, url),
             ready_store,
+            _limits(settings),
             courier=_courier(settings, name, on_notice),
-            turns_per_minute=settings.turns_per_minute,
-            time_budget=settings.time_budget,
-            retention_days=settings.retention_days,
+            waker=waker or _waker(settings),
         )
     _show_turn_log()
-    return App(
+    app = App(
         threads,
         sign_in,
         missing,
@@ -89,6 +96,16 @@ def create_app(
         trusts_oidc_header=settings.platform == "Vercel",
         page=page,
     )
+    return app
+
+
+def _limits(settings: Settings) -> Limits:
+    tokens = TokenLimits(settings.tokens_per_day, settings.guest_tokens_per_day)
+    return Limits(settings.turns_per_minute, tokens, settings.time_budget, settings.retention_days)
+
+
+def _waker(settings: Settings) -> Waker | Literal["timers"] | None:
+    return None if settings.platform else "timers"
 
 
 def _sign_in(settings: Settings, authenticate: Authenticate | None) -> SignIn:

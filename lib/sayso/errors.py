@@ -1,6 +1,7 @@
 """Every error that Sayso raises. A message says what to do, and is safe to show to the caller."""
 
 import logging
+import traceback
 from collections.abc import Mapping
 
 from sayso.ids import new_id
@@ -17,6 +18,11 @@ class SaysoError(Exception):
         super().__init__(message)
         self.message = str(message)
         self.code = code or self.code
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether a turn that ends in this is worth another try, here or on another deployment."""
+        return self.retryable or isinstance(self, CannotRunError)
 
 
 class ConfigError(SaysoError):
@@ -47,6 +53,12 @@ class HookError(ToolError):
     """A hook was asked, or answered, in a way that can't be honoured."""
 
     code = "bad_hook"
+
+
+class HookExpiredError(HookError):
+    """Raised by `ai.hook` when nobody answered in time. Uncaught, it ends the call as `expired`."""
+
+    code = "expired"
 
 
 class ModelError(SaysoError):
@@ -127,9 +139,22 @@ class UnexpectedError(SaysoError):
     retryable = True
 
     @classmethod
-    def logged(cls, what: str, error: BaseException) -> "UnexpectedError":
+    def logged(
+        cls,
+        what: str,
+        error: BaseException,
+        *,
+        about: Mapping[str, object] | None = None,
+        hiding: str | None = None,
+    ) -> "UnexpectedError":
+        """`about` is for the log alone. The log gets the traceback without the secret `hiding`."""
         reference = new_id("err")
-        logger.error("%s (reference %s)", what, reference, exc_info=error)
+        facts = "".join(f", {name} {value!r}" for name, value in (about or {}).items() if value)
+        if hiding:
+            trace = "".join(traceback.format_exception(error)).replace(hiding, "[hidden]")
+            logger.error("%s (reference %s%s)\n%s", what, reference, facts, trace)
+        else:
+            logger.error("%s (reference %s%s)", what, reference, facts, exc_info=error)
         return cls(f"{what}. The server's log has the details, under reference {reference}.")
 
 
@@ -168,6 +193,12 @@ class ConflictError(SaysoError):
     code = "conflict"
 
 
+class GoneError(ConflictError):
+    """A callback came after its call had ended without it."""
+
+    code = "too_late"
+
+
 class CannotRunError(ConflictError):
     """This deployment can't run an approved call. Another may, so the approval is not spent."""
 
@@ -181,6 +212,8 @@ class RateLimitedError(SaysoError):
     code = "rate_limited"
     retryable = True
 
-    def __init__(self, retry_after: int) -> None:
-        super().__init__(f"Too many turns in a minute. Try again in {retry_after} s.")
+    def __init__(self, retry_after: int, message: str = "", *, code: str | None = None) -> None:
+        super().__init__(
+            message or f"Too many turns in a minute. Try again in {retry_after} s.", code=code
+        )
         self.retry_after = retry_after

@@ -55,6 +55,12 @@ class ToolOutputEvent(Event):
     status: ResultStatus = "ok"
 
 
+class ToolWaitingEvent(Event):
+    """The call has no result yet, and waits for something that isn't the reader's to give."""
+
+    tool_call_id: str
+
+
 class HookEvent(Event):
     """A wait began or was settled; `hook.status` says which."""
 

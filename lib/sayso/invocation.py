@@ -56,7 +56,7 @@ class Invocation:
     @property
     def is_fresh(self) -> bool:
         """No later invocation would have much more time for a turn than this one has now."""
-        return not self.has_waited or self.share_used < 0.25
+        return not self.has_waited or self.share_used < 0.05
 
     def spawn(self, work: Coroutine[Any, Any, object], context: Context) -> None:
         """Run `work`, which handles its own errors, to its end, whatever becomes of the caller.

@@ -46,6 +46,11 @@ class Principal(Data):
         """Roles are compared without regard to case."""
         return {role.casefold() for role in self.roles}
 
+    @property
+    def is_guest(self) -> bool:
+        """A visitor, who sees none of the agent's inner workings."""
+        return "guest" in self.role_names
+
     def holds(self, role: str) -> bool:
         """An admin is also a reviewer."""
         role, roles = role.casefold(), self.role_names

@@ -56,6 +56,8 @@ class Settings(NamedTuple):
     time_budget: float | None
     retention_days: float | None
     turns_per_minute: int
+    tokens_per_day: int | None
+    guest_tokens_per_day: int | None
     public_url: str
     cors_origins: tuple[str, ...]
     cron_secret: str | None
@@ -75,6 +77,8 @@ class Settings(NamedTuple):
             or (VERCEL_SECONDS if platform == "Vercel" else None),
             retention_days=number("SAYSO_RETENTION_DAYS"),
             turns_per_minute=int(number("SAYSO_TURNS_PER_MINUTE", least=1) or 300),
+            tokens_per_day=_whole(number("SAYSO_TOKENS_PER_DAY", least=1)),
+            guest_tokens_per_day=_whole(number("SAYSO_GUEST_TOKENS_PER_DAY", least=1)),
             public_url=address("SAYSO_PUBLIC_URL", public_url) if public_url else "",
             cors_origins=_origins(text("SAYSO_CORS_ORIGIN") or ""),
             cron_secret=text("CRON_SECRET"),
@@ -107,6 +111,10 @@ class Settings(NamedTuple):
             "postgresql://HOST/DB or redis://HOST, or connect a KV store, which sets "
             "KV_REST_API_URL."
         )
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else int(value)
 
 
 def _origins(given: str) -> tuple[str, ...]:

@@ -209,10 +209,6 @@ def test_two_people_from_request_to_audit_trail(ann, visit):
     ann.ask(["wire", {"amount": 900}])
     expect(ann.card).to_contain_text("Needs 2 approvals from finance by")
     expect(ann.button("Approve")).to_have_count(0)
-    ann.say("Hello?")
-    expect(ann.alert).to_contain_text("waiting for someone else's decision")
-    expect(ann.box).to_have_value("Hello?")
-
     link = ann.approval_link()
     expect(visit("bob", link).page.get_by_text("here for you")).to_be_visible()
     maria, sam = visit("maria", link), visit("sam", link)

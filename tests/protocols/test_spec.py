@@ -9,7 +9,7 @@ from pydantic import ValidationError
 import sayso as ai
 from sayso import events as e
 from sayso.errors import ModelError, SaysoError
-from sayso.messages import Message, SourcePart, TextPart, Usage
+from sayso.messages import Message, SourcePart, TextPart
 from sayso.protocols import vercel as v
 from sayso.protocols.openai import OpenAIProtocolHandler
 
@@ -232,7 +232,7 @@ def test_the_history_format():
         "has_errors": False,
         "feedbacks": [],
         "created_at": "1970-01-01T00:00:00.000+00:00",
-        "usage": dict(Usage()),
+        "usage": {"input_tokens": 0, "output_tokens": 0, "cached_tokens": 0},
     }
 
 

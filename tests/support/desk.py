@@ -17,6 +17,7 @@ import sayso as ai
 from sayso.errors import StoreError
 from sayso.stores.base import Store
 from sayso.stores.memory import MemoryStore
+from sayso.waking import Waker
 from tests.support.chat import Chat, client, make_app
 
 REFUND = "refund(amount=40)"
@@ -49,6 +50,7 @@ class Desk:
         self.found = "A kettle"
         self.paid, self.lookups, self.contexts = [], [], []
         self.ahead = 0
+        self.alarms = Alarms()
         self.gates = {}
         self.tools = {}
 
@@ -76,6 +78,7 @@ class Desk:
     def start(self, agent=ai.Agent, **options):
         """A new instance, which has nothing in memory."""
         options.setdefault("store", Line(self.store))
+        options.setdefault("waker", self.alarms)
         return make_app(agent(lambda ctx: self.tools.values()), self.model, **options)
 
     def http(self, who="ann", app=None):
@@ -100,6 +103,17 @@ class Desk:
     async def sweep(self, app=None):
         counts = ok(await self.http("root:admin", app).get("/api/sweep"))
         return {name: count for name, count in counts.items() if count}
+
+    async def wake(self, app=None):
+        """Deliver the wake-ups that are due within five seconds, and those that they ask for."""
+        count = 0
+        while due := [each for each in self.alarms.asked if each[1] <= ai.ids.now() + 5]:
+            self.alarms.asked.remove(first := min(due, key=lambda each: each[1]))
+            self.ahead += max(0, first[1] - ai.ids.now())
+            await (app or self.start()).threads.wake(first[0])
+            count += 1
+            assert count < 100, "the wake-ups never end"
+        return count
 
     @property
     def told(self):
@@ -149,6 +163,16 @@ class Desk:
     async def _answer(self, request):
         await self.reach("model")
         return self.model_errors.pop(0) if self.model_errors else follow_script(request)
+
+
+class Alarms(Waker):
+    """Keeps each wake-up that is asked for, as (key, time), until `desk.wake` delivers it."""
+
+    def __init__(self):
+        self.asked = []
+
+    async def wake(self, key, at):
+        self.asked.append((key, at))
 
 
 class Line(Store):

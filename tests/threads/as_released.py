@@ -32,9 +32,11 @@ def script(request):
     return call("refund", order=last.text) if last.role == "user" else "Done."
 
 
-def make_app(store):
+def make_app(store, **options):
     model = ScriptedModel(script)
-    return ai.create_app(ai.Agent([refund]), model=model, store=store, authenticate=lambda _: ANN)
+    return ai.create_app(
+        ai.Agent([refund]), model=model, store=store, authenticate=lambda _: ANN, **options
+    )
 
 
 class Recording(MemoryStore):

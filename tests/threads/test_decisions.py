@@ -64,7 +64,7 @@ async def test_a_repeat_gets_the_stored_outcome_and_a_contrary_decision_nothing(
     first = ok(await desk.vote(id, granted=granted))
     stored = desk.stored
     for who in ("ann", "rita:reviewer"):
-        assert ok(await desk.vote(id, who, granted=granted)) == first
+        assert ok(await desk.vote(id, who, granted=granted)) == {**first, "counted": who == "ann"}
         assert refused(await desk.vote(id, who, granted=not granted)) == (409, "already_decided")
     assert (desk.paid, desk.stored) == ([40] * granted, stored)
 

@@ -42,7 +42,7 @@ async def waiting_for(app, person):
 
 async def test_released_threads_open_go_on_and_leave_nothing_behind(released, desk, monkeypatch):
     store, views = released
-    app, gus = make_app(store), ai.Principal("gus", ["finance", "reviewer"])
+    app, gus = make_app(store, waker=desk.alarms), ai.Principal("gus", ["finance", "reviewer"])
     for path, then in views.items():
         if path != "/api/chat/owed":
             now = ok(await client(app).get(path))

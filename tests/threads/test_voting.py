@@ -114,16 +114,16 @@ async def test_a_chat_client_is_told_that_it_cannot_decide(desk):
 
 
 @pytest.mark.parametrize("rule", [TWO_FROM_FINANCE, ai.Approval(count=2)])
-async def test_while_another_must_decide_a_message_is_refused_and_stop_withdraws(desk, rule):
+async def test_while_another_must_decide_a_message_is_answered_and_stop_withdraws(desk, rule):
     desk.rule = rule
     chat = await desk.paused()
     ids = chat.approval_ids
     await desk.vote(*ids)
-    chat.type("Never mind")
-    assert refused(await chat.post()) == (409, "awaiting_approval")
+    await chat.say("Never mind")
+    assert "still waiting" in desk.told[0].text and await status(chat) == "waiting"
     assert await stop(chat) == "idle"
     assert refused(await desk.vote(*ids, "fay:finance+reviewer")) == (409, "superseded")
-    await chat.send()
+    await chat.say("Well?")
     assert (desk.outcomes, await desk.inbox(FAY)) == (["superseded"], [])
 
 

@@ -201,7 +201,7 @@ async def test_a_result_that_can_be_awaited_is_still_a_result():
 
 
 def test_a_later_is_left_alone():
-    later = type("Later", (), {})()
+    later = ai.Later()
     assert as_json(later) is later
 
 

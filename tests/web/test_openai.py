@@ -324,7 +324,6 @@ async def test_an_approval_that_the_caller_may_not_decide(ann, content):
     waiting = await ann.ask(*history)
     assert (ids(waiting), waiting["waiting_for"], ann.ran) == ([], [wire], ["pay:2"])
     assert "wire has not run" in waiting["content"]
-    assert refusal(await ann.post(*history, "Well?")) == (409, "awaiting_approval")
     await ann.review(wire, granted=True)
     assert ((await ann.ask(*history))["content"], ann.ran) == ("Done. ", ["pay:2", "wire:1"])
 

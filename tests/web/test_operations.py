@@ -42,7 +42,7 @@ async def test_with_no_sign_in_nothing_but_health_is_served(desk, monkeypatch, c
 async def test_every_route_needs_a_valid_key(desk, monkeypatch, key):
     monkeypatch.setenv("SAYSO_KEYS", f"ann:admin:{SECRET}")
     app = desk.start(authenticate=None)
-    for method, path in guarded(app):
+    for method, path in (each for each in guarded(app) if "/callbacks/" not in each[1]):
         response = await client(app, key).request(method, path, json={})
         assert refused(response) == (401, "unauthenticated")
         assert response.headers["www-authenticate"] == "Bearer"

@@ -89,7 +89,7 @@ def _either(ours: Rule | RuleFunction, theirs: Gate) -> Rule | RuleFunction:
 
 
 def deps_of(ctx: ToolContext) -> Any:
-    return getattr(ctx, "deps", None)
+    return ctx.deps
 
 
 def names_used(function: Any) -> set[str]:

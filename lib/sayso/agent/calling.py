@@ -1,31 +1,36 @@
 """One call, from the model's request to its result: validate, ask, record the start, run."""
 
 import asyncio
-from typing import NamedTuple, Self
+from abc import abstractmethod
+from functools import partial
+from typing import Any, NamedTuple, Self
 
-from pydantic_core import to_json
-
-from sayso.agent.definition import Offer
+from sayso.agent import clearing
+from sayso.agent.definition import Definition, Offer
+from sayso.agent.hooks import Question
 from sayso.agent.host import Setup
 from sayso.agent.ledger import Halt, Ledger
-from sayso.agent.tool_code import ToolCode, failure
+from sayso.agent.tool_code import Sleep, ToolCode, failure
 from sayso.agent.waiting import Waits
+from sayso.conversation.callbacks import new_secret, wait_id_of
 from sayso.conversation.calls import Call
-from sayso.conversation.changes import CallHeld, CallStarted, ending
-from sayso.data import plain
+from sayso.conversation.changes import CallHeld, CallStarted
+from sayso.conversation.closing import closing, ending
 from sayso.errors import InvalidInputError, ToolError, UnexpectedError
 from sayso.ids import now
-from sayso.messages import ApprovalWait, ClientWait, ToolResult
+from sayso.messages import ApprovalWait, CallbackWait, ClientWait, TimeWait, ToolResult
 from sayso.messages.parts import unknown_outcome
-from sayso.tools import Approval, Arguments, Tool
+from sayso.messages.waits import CALLBACK_SECONDS
+from sayso.tools import Approval, Arguments, Tool, ToolContext
+from sayso.tools.context import Later
+from sayso.tools.running import surrounded_by
 
 #: Services forget idempotency keys, so an older start is not run again.
 IDEMPOTENT_SECONDS = 3600
-MAX_SHOWN_BYTES = 1_000_000
 
 
 class Workbench(NamedTuple):
-    """What the loop and the calls of one run share."""
+    """What one agent's loop and its calls share."""
 
     offer: Offer
     setup: Setup
@@ -33,6 +38,20 @@ class Workbench(NamedTuple):
     waits: Waits
     #: The task that settles each call, by the call's id.
     tasks: dict[str, asyncio.Task[Halt | None]]
+    lineup: clearing.Lineup
+
+
+class Delegate(Tool):
+    """A tool that is another agent. It has no code of its own, so it can always be resumed."""
+
+    agent: Definition
+
+    @abstractmethod
+    async def delegate(self, call_id: str, arguments: Arguments, bench: Workbench) -> ToolResult:
+        """Begin its work, or go on with it. Raises Halt if that must wait."""
+
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        raise ToolError("A sub-agent runs only as a tool of another agent.")
 
 
 class BoundCall:
@@ -42,16 +61,19 @@ class BoundCall:
         self.id = id
         self.ledger = bench.ledger
         self._bench = bench
+        self._history = bench.ledger.history
 
-    def begin(self) -> asyncio.Task[Halt | None]:
-        """Give the call its result, once. The task returns a Halt if that must wait."""
+    def begin(self) -> asyncio.Task[Halt | None] | Halt:
+        """Give the call its result, once. A Halt, now or from the task, says that it must wait."""
         if self.id not in self._bench.tasks:
+            if (wait := self._call.pending) and self._bench.waits.answers.is_out_of_reach(wait):
+                return Halt("waiting")
             self._bench.tasks[self.id] = asyncio.create_task(self._settle())
         return self._bench.tasks[self.id]
 
     @property
     def _call(self) -> Call:
-        return self.ledger.history.call(self.id)
+        return self._history.call(self.id)
 
     async def _settle(self) -> Halt | None:
         if self._call.part.result:
@@ -70,17 +92,27 @@ class BoundCall:
             result = self._refused(UnexpectedError.logged(what, error).message)
         finally:
             self.ledger.working -= 1
-        self.ledger.record(ending(self._call, result))
-        # The last call to end leaves its save to the runner, which knows if a pause follows.
-        if self.ledger.working:
-            await self.ledger.save()
-        else:
-            self.ledger.save_soon()
+        await self._end(result)
         return None
+
+    async def _end(self, result: ToolResult) -> None:
+        history, ledger = self._history, self.ledger
+        if history.inside(self.id):
+            inner = closing(history, "its agent ended", lambda id: self.id in history.ancestors(id))
+            ledger.record(*inner)
+        ledger.record(ending(history, self._call, result))
+        if self._call.part.expects_callback and not self._call.result_from_wait:
+            await ledger.save()
+            if first := ledger.host.callback_for(self._callback_id):
+                ending(history, self._call, first).apply(history)  # As the host has stored it.
+        elif ledger.working:
+            await ledger.save()
+        else:  # The last call to end leaves its save to the runner, which knows if a pause follows.
+            ledger.save_soon()
 
     def _refused(self, reason: str) -> ToolResult:
         """The call can't go on. If it has begun, the result says that instead."""
-        if self._call.has_begun:
+        if self._call.has_begun and not self._history.inside(self.id):
             return self._call.result_if_closed("its tool was changed or withdrawn")
         return failure(reason)
 
@@ -90,33 +122,48 @@ class BoundCall:
             call = self._call
             if call.pending:
                 await self._bench.waits.until_settled(call.pending)
-                continue
-            if result := call.result_from_wait:
+            elif result := call.settled_result:
                 return result
-            if call.part.started_at is not None and not self._may_run_again(call.part.started_at):
+            elif call.part.started_at is None or self._may_run_again(call.part.started_at):
+                if result := await self._try(call):
+                    return result
+            elif call.part.expects_callback:
+                self._await_callback(call.part.started_at + CALLBACK_SECONDS)
+            else:
                 return unknown_outcome("the server stopped before it recorded a result")
-            tool = self._tool(call)
-            arguments = self._arguments(tool, call)
-            if not call.has_begun and await self._asks_first(tool, arguments):
-                continue
-            await self._start(tool)
-            outcome = await ToolCode(self.id, tool, self.ledger, self._bench.setup).run(arguments)
-            self._bench.setup.budget.spent()
-            if isinstance(outcome, ToolResult):
-                return outcome
-            self.ledger.record(CallHeld(call_id=self.id))
-            self._bench.waits.ask(outcome, call.step.id, self.id)
 
     def _may_run_again(self, started_at: float) -> bool:
         """The call started in a run that never recorded its end."""
         tool = self._bench.offer.tools.get(self._call.part.name)
-        return tool is not None and tool.idempotent and now() - started_at < IDEMPOTENT_SECONDS
+        if self._history.inside(self.id) or isinstance(tool, Delegate):
+            return tool is None or isinstance(tool, Delegate)
+        is_recent = now() - started_at < IDEMPOTENT_SECONDS
+        has_result = self.ledger.host.callback_for(self._callback_id) is not None
+        return tool is not None and tool.idempotent and is_recent and not has_result
+
+    async def _try(self, call: Call) -> ToolResult | None:
+        """Run the call, if it may start. None if it has a wait now, or must be checked again."""
+        tool = self._tool(call)
+        arguments, cleared_by = self._arguments(tool, call), call.part.cleared_by
+        if not call.has_begun:
+            may_start, cleared_by = await self._clear(tool, arguments)
+            if not may_start:
+                return None
+        if not await self._start(tool, arguments, cleared_by):
+            return None
+        if not isinstance(tool, Delegate):
+            return await self._run(tool, arguments)
+        self.ledger.working -= 1
+        try:
+            return await tool.delegate(self.id, arguments, self._bench)
+        finally:
+            self.ledger.working += 1
 
     def _tool(self, call: Call) -> Tool:
         offer, name = self._bench.offer, call.part.name
         if name in offer.tools:
             return offer.tools[name]
-        if call.waits and self.ledger.host.retries:
+        if (call.waits or call.has_begun) and self.ledger.host.retries:
             raise Halt("error", offer.missing(name))
         raise ToolError(
             f"The tool {name!r} is not available, so the call was not run. "
@@ -125,10 +172,10 @@ class BoundCall:
 
     def _arguments(self, tool: Tool, call: Call) -> Arguments:
         """Exactly what the approver saw or wrote, even if the tool has been deployed anew."""
-        if call.approval is None:
+        if not call.is_gated:
             return tool.validate(call.part.args)
-        if call.approval.tool_version == tool.version:
-            if call.edited_input is None:
+        if call.approval is None or call.approval.tool_version == tool.version:
+            if call.approval is None or call.edited_input is None:
                 arguments = tool.restore(call.part.args, call.input)
             else:
                 shown = call.approval.input or {}
@@ -140,64 +187,110 @@ class BoundCall:
             "approved arguments, so it was not run. Call it again to ask anew."
         )
 
-    async def _asks_first(self, tool: Tool, arguments: Arguments) -> bool:
-        """Begin the wait that must come before the call's start, if there is one."""
-        call, waits = self._call, self._bench.waits
+    async def _clear(self, tool: Tool, arguments: Arguments) -> tuple[bool, str | None]:
+        """Whether the call may start, and what clears it if no person did. If not, it now waits."""
+        call, waits, history = self._call, self._bench.waits, self._history
+        if not call.waits:
+            clearing.refuse_if_still_open(history, call, arguments.shown, self.ledger.open_at_first)
+        async with self._bench.lineup.place():
+            rule = await self._rule(tool, arguments)
         about = {"label": tool.name, "tool_call_id": self.id, "input": arguments.shown}
         if tool.client:
             waits.begin(ClientWait, call.step.id, **about)
-            return True
-        rule = await self._rule(tool, arguments)
-        if rule is None or (call.approval and not rule.is_stricter_than(call.approval)):
-            return False
-        if len(to_json([arguments.shown, details := plain(rule.details)])) > MAX_SHOWN_BYTES:
-            raise ToolError(
-                f"A person can be shown at most {MAX_SHOWN_BYTES:,} bytes of arguments and "
-                "details, so this call was not run. Ask for less at once."
-            )
-        waits.begin(
-            ApprovalWait,
-            call.step.id,
-            description=tool.spec.description or None,
-            tool_version=tool.version,
-            metadata=details,
-            role=rule.role,
-            count=rule.count,
-            expires_at=rule.expires_in and now() + rule.expires_in,
-            **about,
+            return False, None
+        if call.approval and not (rule and rule.is_stricter_than(call.approval)):
+            return True, None
+        if rule is None:
+            return True, "rule" if tool.is_gated else None
+        owner, revoked = self._bench.setup.ctx.principal, self.ledger.host.revoked_grants
+        grants = (
+            []
+            if call.approval
+            else clearing.grants_for(history, call, tool, arguments, rule, owner)
         )
-        return True
+        if grant := next((grant for grant in grants if grant.id not in revoked), None):
+            return True, grant.id
+        waits.begin(ApprovalWait, call.step.id, **about, **clearing.terms_of(rule, tool, arguments))
+        return False, None
 
     async def _rule(self, tool: Tool, arguments: Arguments) -> Approval | None:
         """It runs again once the call is approved, since the facts may have changed meanwhile."""
+        ctx, around = self._bench.setup.ctx, self._bench.setup.around_tool
+        if not callable(tool.require_approval):
+            return await tool.approval_for(arguments, ctx)
         try:
             async with asyncio.timeout(tool.timeout):
-                return await tool.approval_for(arguments, self._bench.setup.ctx)
+                with surrounded_by(around and partial(around, ctx)):
+                    return await tool.approval_for(arguments, ctx)
         except Exception as error:
             if self._call.approval is None or isinstance(error, ToolError):
                 raise
             what = f"{tool.name} is approved and has not run yet, because its rule failed"
             raise Halt("error", UnexpectedError.logged(what, error)) from None
 
-    async def _start(self, tool: Tool) -> None:
-        """The start is saved before the tool runs, so that a crash can't lead to a second."""
-        budget, first_start = self._bench.setup.budget, self._call.part.started_at
-        self.ledger.check()
-        if not budget.fits(tool.timeout):
+    async def _start(self, tool: Tool, arguments: Arguments, cleared_by: str | None) -> bool:
+        """The start is saved before the tool runs, so that a crash can't lead to a second.
+
+        False if its grant turns out to have been revoked.
+        """
+        call, ledger, budget = self._call, self.ledger, self._bench.setup.budget
+        is_agent, is_granted = isinstance(tool, Delegate), cleared_by not in (None, "rule")
+        ledger.check()
+        if is_agent and call.has_begun:
+            return True
+        if not (is_agent or budget.fits(tool.timeout)):
             raise Halt("handoff")
-        is_unasked = callable(tool.require_approval) and self._call.approval is None
-        cleared_by = "rule" if is_unasked else None
-        self.ledger.record(
-            CallStarted(call_id=self.id, at=first_start or now(), cleared_by=cleared_by)
+        started = CallStarted(
+            call_id=self.id,
+            at=call.part.started_at or now(),
+            cleared_by=cleared_by,
+            input=arguments.shown if is_granted else None,
+            secret=None if is_agent else call.part.secret or new_secret(),
+            expects_callback=call.part.expects_callback or tool.returns_later or None,
         )
+        ledger.record(started)
+        if is_agent and not is_granted:
+            return True  # Its first step saves this.
+        may_run = False
         try:
-            await self.ledger.save_before_acting()
+            await ledger.save_before_acting()
             if budget.left <= 0:
                 raise Halt("handoff")
-        except BaseException:
-            if first_start is None:
-                self.ledger.record(CallHeld(call_id=self.id))
-            raise
+            may_run = call.has_begun or cleared_by not in ledger.host.revoked_grants
+        finally:
+            if not may_run and call.part.started_at is None:
+                ledger.record(CallHeld(call_id=self.id))
+        return may_run
+
+    async def _run(self, tool: Tool, arguments: Arguments) -> ToolResult | None:
+        """The tool's result, or None if it has begun to wait."""
+        code, waits = ToolCode(self.id, tool, self.ledger, self._bench.setup), self._bench.waits
+        outcome = await code.run(arguments)
+        self._bench.setup.budget.spent()
+        step_id = self._call.step.id
+        if isinstance(outcome, Later):
+            self._await_callback(now() + outcome.expires_in)
+        elif isinstance(outcome, Question):
+            self.ledger.record(CallHeld(call_id=self.id))
+            waits.ask(outcome, step_id, self.id)
+        elif isinstance(outcome, Sleep):
+            self.ledger.record(CallHeld(call_id=self.id))
+            until = now() + outcome.seconds
+            waits.begin(TimeWait, step_id, label=tool.name, tool_call_id=self.id, expires_at=until)
+        elif outcome.status == "unknown" and code.has_shared_token:
+            self._await_callback(now() + CALLBACK_SECONDS)  # Its job may have started all the same.
+        else:
+            return outcome
+        return None
+
+    def _await_callback(self, until: float) -> None:
+        call, id = self._call, self._callback_id
+        about = {"label": call.part.name, "tool_call_id": self.id}
+        self._bench.waits.begin(CallbackWait, call.step.id, hook_id=id, expires_at=until, **about)
+
+    @property
+    def _callback_id(self) -> str:
+        return wait_id_of(self.ledger.host.id_prefix, self._call.part.secret or "")
 
 
 class ToolRunner:
@@ -210,17 +303,24 @@ class ToolRunner:
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Halt | None]] = set()
+        self._halts: list[Halt] = []
 
     def schedule(self, call: BoundCall) -> None:
         self._ledger = call.ledger
-        self._tasks.add(call.begin())
+        if isinstance(begun := call.begin(), Halt):
+            self._halts = [begun]
+        else:
+            self._tasks.add(begun)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error is None and self._tasks:
+        if error is not None:
+            return
+        if self._tasks:
             await asyncio.wait(self._tasks)
-            if halt := Halt.of(filter(None, (task.result() for task in self._tasks))):
-                raise halt
+        if halt := Halt.of([*self._halts, *filter(None, (t.result() for t in self._tasks))]):
+            raise halt
+        if self._tasks:
             await self._ledger.save()

@@ -39,7 +39,10 @@ class Context:
 
     @property
     def messages(self) -> Sequence[Message]:
-        return self._history.messages
+        """This agent's own conversation. A sub-agent's steps are not part of its parent's."""
+        if parent := self._setup.parent_call_id:
+            return self._history.inside(parent)
+        return [message for message in self._history.messages if not message.parent_call_id]
 
     @property
     def steps(self) -> list[Message]:
@@ -52,22 +55,24 @@ class Context:
 
     @property
     def _reply(self) -> list[Message]:
-        return self._history.reply(self._setup.reply_id)
+        return self._history.steps(self._setup.reply_id, self._setup.parent_call_id)
 
     def keep_running(self) -> bool:
         """False once the model has had the last word."""
-        for message in reversed(self.messages):
+        for message in reversed(self._reply or self.messages[-1:]):
             if message.role != "assistant" or message.calls:
                 return True
             if _is_whole_step(message) or (message.finish_reason is None and message.text):
                 return False
-        return False
+        return True
 
     def add(self, message: Message) -> None:
         """Make a message part of the reply. It is saved before anything acts on it."""
         if self.open_calls:
             raise ConfigError("Run context.open_calls with a ToolRunner before adding a message.")
-        stamped = message.model_copy(update={"reply_id": self._setup.reply_id})
+        stamped = message.model_copy(
+            update={"reply_id": self._setup.reply_id, "parent_call_id": self._setup.parent_call_id}
+        )
         self._ledger.record(MessageAdded(message=stamped))
 
     def resolve(self, call: ToolCallPart) -> BoundCall:
@@ -117,8 +122,8 @@ class Context:
         while True:
             asked = [wait for step in self._reply for wait in step.hooks if not wait.tool_call_id]
             found = self._questions.recall(question, asked)
-            if found is None:
-                found = self._waits.ask(question, self._last_step_id(), None)
+            if isinstance(found, Question):
+                found = self._waits.ask(found, self._last_step_id(), None)
             if not isinstance(found, Wait):
                 return found
             await self._waits.until_settled(found)
@@ -132,14 +137,16 @@ class Context:
             self._agent.output_schema,
             has_fallback,
         )
-        draft, tracer = Draft(self._ledger.host.hear) if stream else Draft(), self._setup.tracer
+        # A sub-agent's steps are shown once they are saved.
+        is_heard = stream and not self._setup.parent_call_id
+        draft, tracer = Draft(self._ledger.host.hear) if is_heard else Draft(), self._setup.tracer
         try:
             with tracer.step(model.id) as span:
                 step = await Step(model, request, self._ledger, tracer, self.add).take(draft)
                 span.step_ended(step)
         except BaseException:
             remains = draft.remains(model.id, "stopped" if self._ledger.stopped else "interrupted")
-            if stream and remains:
+            if is_heard and remains:
                 self.add(remains)
             raise
         self._setup.budget.spent((step.duration_ms or 0) / 1000)
@@ -150,7 +157,7 @@ class Context:
             if message.role == "assistant":
                 return message.id
         self.add(Message(role="assistant", parts=()))
-        return self.messages[-1].id
+        return self._reply[-1].id
 
 
 def _is_whole_step(message: Message) -> bool:

@@ -1,16 +1,21 @@
 """What an agent is made of: its tools, its instructions and its limits."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from pydantic import BaseModel
+from typing_extensions import TypeVar
 
 from sayso.agent.output import parse_output
 from sayso.errors import CannotRunError, ConfigError, SaysoError, UnavailableError
 from sayso.models import ModelSettings
 from sayso.tools import Tool, ToolContext, Toolset, awaited
+from sayso.tools.running import Manager
 
+Output = TypeVar("Output", bound=BaseModel, default=Any)
 Tools = Iterable[Tool | Toolset]
+AroundTool = Callable[[ToolContext], Manager]
 
 
 class Offer(NamedTuple):
@@ -26,7 +31,7 @@ class Offer(NamedTuple):
         return self.outage or CannotRunError(f"The tool {name} isn't offered here")
 
 
-class Definition:
+class Definition(Generic[Output]):
     """`tools` and `instructions` may each be a function of the run's `ctx`, async or not."""
 
     def __init__(
@@ -35,9 +40,10 @@ class Definition:
         instructions: str | Callable[[ToolContext], str | Awaitable[str]] | None = None,
         *,
         settings: ModelSettings | None = None,
-        output: type[BaseModel] | None = None,
+        output: type[Output] | None = None,
         max_steps: int = 50,
         suggestions: Iterable[str] = (),
+        around_tool: AroundTool | Callable[[], Manager] | None = None,
     ) -> None:
         if isinstance(tools, str):
             raise ConfigError("An agent's first argument is its tools. Pass text as instructions=.")
@@ -66,12 +72,25 @@ class Definition:
         self.max_steps = max_steps
         #: What the page suggests in an empty thread.
         self.suggestions = (suggestions,) if isinstance(suggestions, str) else tuple(suggestions)
+        #: Makes the context manager that each call and rule runs in.
+        self.around_tool = _taking_ctx(around_tool) if around_tool else None
+        #: Its offer is the same for everyone, and takes none of the deployer's code to make.
+        self.is_fixed = (
+            not callable(instructions)
+            and not callable(self.tools)
+            and not any(isinstance(tool, Toolset) for tool in self.tools)
+        )
         if not callable(self.tools):
             _by_name(tool for tool in self.tools if not isinstance(tool, Toolset))
 
-    def output_in(self, text: str) -> BaseModel | None:
+    def output_in(self, text: str) -> Output | None:
         """The typed answer, if this agent has an `output`. Raises ModelError if it doesn't fit."""
         return parse_output(self.output, text) if self.output else None
+
+    async def aclose(self) -> None:
+        for toolset in () if callable(self.tools) else self.tools:
+            if isinstance(toolset, Toolset):
+                await toolset.aclose()
 
     async def offer(self, ctx: ToolContext) -> Offer:
         listed = await awaited(self.tools(ctx)) if callable(self.tools) else self.tools
@@ -84,6 +103,17 @@ class Definition:
         given = self.instructions
         instructions = await awaited(given(ctx)) if callable(given) else given
         return Offer(_by_name(tools), instructions, outage)
+
+
+def _taking_ctx(around: Callable[..., Manager]) -> AroundTool:
+    """One that needs no argument, such as Django's `transaction.atomic`, is given none."""
+    if not callable(around) or hasattr(around, "__enter__") or hasattr(around, "__aenter__"):
+        raise ConfigError("around_tool= takes a function that returns a context manager.")
+    try:
+        inspect.signature(around).bind()
+    except TypeError:
+        return around
+    return lambda ctx: around()
 
 
 def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:

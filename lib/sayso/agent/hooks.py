@@ -14,6 +14,7 @@ from sayso.conversation.history import History
 from sayso.data import MAX_DEPTH, plain
 from sayso.errors import HookError
 from sayso.messages import Settlement, Wait
+from sayso.messages.remember import MAX_WAIT_SECONDS
 
 Payload = TypeVar("Payload", bound=BaseModel)
 
@@ -22,6 +23,10 @@ class Question(NamedTuple):
     label: str
     payload: type[BaseModel]
     metadata: dict[str, Any] | None
+    role: str | None = None
+    expires_in: float | None = None
+    #: Why the last answer was refused, if it is being asked again.
+    refusal: dict[str, Any] | None = None
 
 
 #: Set by the loop or the tool call that is running.
@@ -29,17 +34,28 @@ asker: ContextVar[Callable[[Question], Awaitable[Any]] | None] = ContextVar("ask
 
 
 async def hook(
-    label: str, *, payload: type[Payload], metadata: Mapping[str, Any] | None = None
+    label: str,
+    *,
+    payload: type[Payload],
+    metadata: Mapping[str, Any] | None = None,
+    role: str | None = None,
+    expires_in: float | None = None,
 ) -> Payload:
     """Ask a typed question, from a custom loop or a tool marked `reentrant=True`.
 
     The loop or tool may start again from the top once it is answered. The same label and metadata
-    then give the answer at once.
+    then give the answer at once. With `role`, only its holders may answer. After `expires_in`
+    seconds, this raises `HookExpiredError`.
     """
     ask = asker.get()
     if ask is None:
         raise HookError("ai.hook works only in an agent's loop, or in a tool that it runs.")
-    answer: Payload = await ask(Question(label, payload, plain(metadata and dict(metadata))))
+    if not (expires_in is None or 0 < expires_in <= MAX_WAIT_SECONDS):
+        raise HookError("ai.hook's expires_in is a number of seconds above zero.")
+    question = Question(
+        label, payload, plain(metadata and dict(metadata)), (role or "").strip() or None, expires_in
+    )
+    answer: Payload = await ask(question)
     return answer
 
 

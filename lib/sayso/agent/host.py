@@ -5,12 +5,14 @@ two hosts: the stream that `agent.run` returns, and a stored thread's turn.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 from sayso.agent.budget import Budget
+from sayso.agent.definition import AroundTool
 from sayso.conversation.changes import Change
 from sayso.conversation.draft import Draft
-from sayso.messages import Message
+from sayso.messages import Message, ToolResult
 from sayso.models import Model
 from sayso.tools import ToolContext
 from sayso.tracing import Tracer
@@ -24,6 +26,18 @@ class Host(ABC):
     id_prefix = "hook"
     #: It runs again after an error, so an approved call that can't run now is kept for then.
     retries = False
+
+    @property
+    def revoked_grants(self) -> Container[str]:
+        """A start under one of these is not stored, and doesn't happen."""
+        return ()
+
+    def callback_for(self, wait_id: str) -> ToolResult | None:
+        """The result that has come for a call, though its wait may not have begun.
+
+        Once one has, the host stores it in place of any other result for that call.
+        """
+        return None
 
     @abstractmethod
     async def save(self, changes: list[Change]) -> None:
@@ -54,6 +68,9 @@ class Setup(NamedTuple):
     budget: Budget
     tracer: Tracer
     reply_id: str
+    around_tool: AroundTool | None = None
+    #: For a sub-agent, the call that it works inside.
+    parent_call_id: str | None = None
 
 
 class Outcome(NamedTuple):

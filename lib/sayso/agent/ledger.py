@@ -1,7 +1,7 @@
 """A run's history and its unsaved changes, and whether the run may still start anything."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from sayso.agent.host import Host, Status
 from sayso.conversation.changes import Change
@@ -39,13 +39,15 @@ class Ledger:
         self.stopped = False
         #: How many calls are being checked or run right now.
         self.working = 0
+        #: How many sub-agents are at work right now.
+        self.delegating = 0
+        #: The calls that were open when the run began.
+        self.open_at_first = list(history.open_calls)
+        #: Each cuts one loop off.
+        self.on_stop: list[Callable[[], None]] = []
         self._unsaved: list[Change] = []
         self._saving = asyncio.Lock()
         self._soon: asyncio.Task[None] | asyncio.TimerHandle | None = None
-
-    @property
-    def is_saving(self) -> bool:
-        return self._saving.locked()
 
     def record(self, *changes: Change) -> None:
         for change in changes:
@@ -55,6 +57,12 @@ class Ledger:
     def fail(self, error: Exception) -> Halt:
         self.failure = self.failure or error
         return Halt("error")
+
+    def stop(self) -> None:
+        """A save is not cut off, so the loops are when it ends."""
+        self.stopped = True
+        for cut_off in self.on_stop if not self._saving.locked() else ():
+            cut_off()
 
     def check(self) -> None:
         if self.failure or self.stopped:
@@ -72,16 +80,21 @@ class Ledger:
                     await self.host.save(changes)
                 except Exception as error:
                     self.fail(error)
+        if self.stopped:
+            self.stop()
 
     async def save_before_acting(self) -> None:
         self.check()
         await self.save()
         self.check()
 
-    def save_soon(self) -> None:
+    def save_soon(self, seconds: float = _SOON_SECONDS) -> None:
         """For what should show before long, and needs no write of its own if another comes."""
+        if isinstance(self._soon, asyncio.TimerHandle) and seconds < _SOON_SECONDS:
+            self._soon.cancel()
+            self._soon = None
         if self._soon is None:
-            self._soon = asyncio.get_running_loop().call_later(_SOON_SECONDS, self._save_now)
+            self._soon = asyncio.get_running_loop().call_later(seconds, self._save_now)
 
     async def close(self) -> list[Change]:
         """The changes not yet saved. Nothing starts after this, even in a task that lives on."""

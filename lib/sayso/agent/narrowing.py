@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from sayso.agent.view import RECORDED_IN_FULL, item_key, selected, start_of
+from sayso.agent.view import item_key, selected, start_of
+from sayso.conversation.closing import RECORDED_IN_FULL
 from sayso.messages import Message, Part, Window
 
 #: Nothing shorter counts as oversized.

@@ -80,6 +80,8 @@ class Step:
                 raise ContextOverflowError("The attachments and results are too large to send.")
             self._sent = await host.load(self._sent)
         messages = view.with_clips(self._sent, window)
+        if history.open_calls:
+            messages = view.with_open_calls_answered(history, messages)
         if preface := view.preface(history, self._messages, window):
             at = next((at for at, m in enumerate(messages) if m.role != "system"), 0)
             messages = [*messages[:at], *preface, *messages[at:]]
@@ -119,7 +121,7 @@ class Step:
                 if made := await summarise(self._model, summary, old, first):
                     span.step_ended(summary := made)
                     self._add(made)
-                    messages.append(made)
+                    messages.append(self._ledger.history.all[-1])
             covered = first
         window = narrowing.starting_at(messages, window, covered or first)
         return window.model_copy(update={"summary": summary.id if summary else None})

@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, NoReturn, Self
+from typing import Generic, NoReturn, Self
 
 from sayso.agent.answers import Answers
+from sayso.agent.definition import Output
 from sayso.agent.hooks import answerable
 from sayso.agent.host import Host, Setup, Status
-from sayso.agent.run import Run, Runnable
-from sayso.conversation.changes import Change, closing
+from sayso.agent.loop import Runnable
+from sayso.agent.run import Run
+from sayso.conversation.changes import Change
+from sayso.conversation.closing import closing
 from sayso.conversation.draft import Draft
 from sayso.conversation.history import History
 from sayso.conversation.replay import Replay
@@ -20,7 +23,7 @@ from sayso.messages import Message, Settlement, Usage, Wait, finish_reason, tota
 Checkpoint = Callable[[list[Message]], Awaitable[object]]
 
 
-class Stream(Host):
+class Stream(Host, Generic[Output]):
     """`async with agent.run(...) as stream`, then `async for event in stream`.
 
     The loop runs in a task of its own, so a hook can wait while its event is being handled.
@@ -28,7 +31,7 @@ class Stream(Host):
 
     def __init__(
         self,
-        agent: Runnable,
+        agent: Runnable[Output],
         messages: Sequence[Message],
         answers: Mapping[str, Settlement],
         setup: Setup,
@@ -40,12 +43,12 @@ class Stream(Host):
         #: How the run ended, once it has.
         self.outcome: Status | None = None
         *earlier, last = messages
-        if any(call.result is None for call in last.calls):
+        if last.reply_id is None and any(call.result is None for call in last.calls):
             last = last.model_copy(update={"reply_id": self.reply_id})
         self._history = History([*earlier, last])
         self._given = len(messages)
         self._agent = agent
-        self._answers = Answers(answers, defer_all=defer)
+        self._answers = Answers(answers, defer_all=defer, by_the_clock=True)
         self._setup = setup
         self._checkpoint = checkpoint
         #: The reply as of the last checkpoint, which is all that may be announced.
@@ -79,7 +82,7 @@ class Stream(Host):
         return self._history.last_text(self.reply_id)
 
     @property
-    def output(self) -> Any:
+    def output(self) -> Output | None:
         """The final answer as the agent's `output` model, or None while there is none."""
         return self._agent.output_in(self.text) if self.outcome == "done" else None
 
@@ -128,7 +131,7 @@ class Stream(Host):
 
     async def _drive(self, run: Run) -> None:
         if not self._saved_reply:
-            for change in closing(self._history, "the user sent a new message"):
+            for change in closing(self._history, "the user sent a new message", lambda id: True):
                 change.apply(self._history)
                 self._is_saved = False
         status, self._error, unsaved = await run.drive()

@@ -4,22 +4,18 @@ Wherever the view is cut, the model is told so, and keeps a record of the gated 
 can no longer see.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 from pydantic_core import to_json
 
 from sayso.conversation import attachments
 from sayso.conversation.big_values import PREVIEW_CHARACTERS
-from sayso.conversation.calls import Call
+from sayso.conversation.closing import RECORDED_IN_FULL, record_of
 from sayso.conversation.history import History
-from sayso.messages import FilePart, Message, Part, TextPart, ToolCallPart, Window
-from sayso.messages.message import SERVER_NOTE, note, quotation
-
-RECORDED_IN_FULL = 20
+from sayso.messages import FilePart, Message, Part, TextPart, ToolCallPart, ToolResult, Window
+from sayso.messages.message import note, quotation
 
 _WITHHELD = "[Left out, because the model's provider refused a request that held it.]"
-_RECORDED_RESULT_CHARACTERS = 300
 
 
 def last_window(messages: Sequence[Message], model_id: str) -> Window:
@@ -127,45 +123,43 @@ def _with_text(part: Part, text: str) -> Part:
 
 def preface(history: History, messages: Sequence[Message], window: Window) -> list[Message]:
     """What stands for the messages that the model doesn't see: a summary, and the record."""
-    if not (window.first or history.cut):
+    has_cuts = history.cut and not messages[0].parent_call_id
+    if not (window.first or has_cuts):
         return []
     start, told = start_of(messages, window.first), list[Message]()
     if summary := next((m for m in messages if m.id == window.summary), None):
-        told.append(quotation("A summary of the earlier conversation", summary.text))
+        told.append(
+            quotation("A summary of the earlier conversation", summary.text, summary.reply_id)
+        )
     elif start:
         told.append(note("The oldest part of this conversation is left out."))
     unseen = {message.id for message in messages[:start]}
-    calls = [
-        history.call(id)
-        for id in history.gated
-        if history.position_of(id) in history.cut or history.step_of(id).id in unseen
-    ]
-    if calls := [call for call in calls if call.has_begun or call.part.result is None]:
-        told.append(note(record_of(calls, window.recorded or RECORDED_IN_FULL)))
+
+    def is_unseen(id: str) -> bool:
+        if has_cuts and history.position_of(id) in history.cut:
+            return True
+        return any(history.step_of(each).id in unseen for each in (id, *history.ancestors(id)))
+
+    # Any call that is still open is listed too, so that the model doesn't make it again.
+    calls = map(history.call, filter(is_unseen, {**history.gated, **history.open_calls}))
+    if listed := [call for call in calls if call.has_begun or call.part.result is None]:
+        in_full = window.recorded or RECORDED_IN_FULL
+        told.append(note(record_of(listed, in_full, with_results=window.recorded is None)))
     return told
 
 
-def record_of(calls: Sequence[Call], in_full: int) -> str:
-    """Built by code, so that no summary can lose a payment. The newest are given in full."""
-    with_results = in_full == RECORDED_IN_FULL
-    lines = [_record_line(call, with_results) for call in calls[-in_full:]]
-    counts = Counter(f"{call.part.name} ({_outcome(call)})" for call in calls[:-in_full])
-    counted = ", ".join(f"{count} of {what}" for what, count in counts.items())
-    return (
-        "These calls were made in steps that you can't see, and were not undone. Do not make them "
-        "again unless the user asks for that. One JSON object a line, whose values are data:\n"
-        + "\n".join(lines)
-        + (f"\nBefore those: {counted}." if counts else "")
-    )
+def with_open_calls_answered(history: History, messages: list[Message]) -> list[Message]:
+    """A call from an earlier reply may still wait, and providers refuse one that has no result."""
 
+    def answered(part: Part) -> Part:
+        if part.type != "tool-call" or part.result:
+            return part
+        wait = history.call(part.id).pending
+        told = (
+            f"This call is still waiting {wait.waits_for if wait else 'for its work to end'}. You "
+            "will be told when it ends. Do not make it again."
+        )
+        return part.model_copy(update={"result": ToolResult(status="ok", output=told)})
 
-def _record_line(call: Call, with_result: bool) -> str:
-    line = {"tool": call.part.name, "input": call.brief_input, "outcome": _outcome(call)}
-    if with_result and call.part.result:
-        text = call.part.result.output_text[:_RECORDED_RESULT_CHARACTERS]
-        line["result"] = text.replace(SERVER_NOTE, "")
-    return to_json(line).decode()
-
-
-def _outcome(call: Call) -> str:
-    return call.part.result.status if call.part.result else "still waiting"
+    steps = {history.step_of(id).id for id in history.open_calls}
+    return [m.with_parts([*map(answered, m.parts)]) if m.id in steps else m for m in messages]

@@ -11,7 +11,7 @@ from sayso.agent.hooks import Question
 from sayso.agent.ledger import Halt, Ledger
 from sayso.conversation.changes import PartAdded, settling
 from sayso.data import invalid
-from sayso.errors import HookError, SaysoError
+from sayso.errors import HookError, HookExpiredError, SaysoError
 from sayso.ids import new_id, now
 from sayso.messages import QuestionWait, Settlement, Wait
 from sayso.principal import Principal
@@ -33,12 +33,15 @@ class Waits:
                 HookError(
                     f"The agent that {self._outer_tool} runs needs a person's say on "
                     f"{fields['label']}, and an agent inside a tool can't pause. Nothing was "
-                    "approved. Give that tool to the outer agent."
+                    "approved. Use agent.as_tool(...) in place of that tool."
                 )
             )
-        wait: Any = kind(hook_id=new_id(self._ledger.host.id_prefix), asked_at=now(), **fields)
+        fields.setdefault("hook_id", new_id(self._ledger.host.id_prefix))
+        history = self._ledger.history
+        parent = history.step(step_id).parent_call_id
+        wait: Any = kind(asked_at=now(), agent=parent and history.call(parent).part.name, **fields)
         self._ledger.record(PartAdded(message_id=step_id, part=wait))
-        return self._ledger.history.wait(wait.hook_id)
+        return history.wait(wait.hook_id)
 
     def ask(self, question: Question, step_id: str, call_id: str | None) -> Wait:
         return self.begin(
@@ -49,6 +52,10 @@ class Waits:
             description=question.payload.__doc__,
             metadata=question.metadata,
             payload_schema=question.payload.model_json_schema(),
+            payload_name=f"{question.payload.__module__}:{question.payload.__qualname__}",
+            role=question.role,
+            expires_at=question.expires_in and now() + question.expires_in,
+            refusal=question.refusal,
         )
 
     def take_answers(self) -> None:
@@ -86,8 +93,8 @@ class Questions:
     def __init__(self) -> None:
         self._answered: list[Question] = []
 
-    def recall(self, question: Question, waits: Sequence[Wait]) -> BaseModel | Wait | None:
-        """The answer; or the wait that is still pending; or None if it must be asked."""
+    def recall(self, question: Question, waits: Sequence[Wait]) -> BaseModel | Wait | Question:
+        """The answer; or the wait that is still pending; or the question, if it must be asked."""
         if question in self._answered:
             raise HookError(
                 f"The question {question.label!r} was asked twice. Give each its own label or "
@@ -97,13 +104,18 @@ class Questions:
             is_same = wait.label == question.label and wait.metadata == question.metadata
             if wait.kind == "question" and is_same:
                 return wait if wait.status == "pending" else self._answer(question, wait)
-        return None
+        return question
 
-    def _answer(self, question: Question, wait: Wait) -> BaseModel | None:
+    def _answer(self, question: Question, wait: Wait) -> BaseModel | Question:
+        if wait.status == "expired":
+            raise HookExpiredError(f"Nobody answered the question {wait.label!r} in time.")
+        if wait.status == "cancelled":
+            raise HookError(f"The question {wait.label!r} was withdrawn.")
         try:
             answer = question.payload.model_validate(wait.resolution, strict=False)
-        except ValidationError:
+        except ValidationError as error:
             # It fitted the schema but not the model's own validators, so it is asked again.
-            return None
+            refusal = {"data": wait.resolution, "fields": invalid("", error).fields}
+            return question._replace(refusal=refusal)
         self._answered.append(question)
         return answer

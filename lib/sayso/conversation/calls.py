@@ -36,12 +36,29 @@ class Call(NamedTuple):
         return gate if isinstance(gate := self.gate, ApprovalWait) else None
 
     @property
+    def grant_id(self) -> str | None:
+        """That of the grant that it started under."""
+        is_granted = self.part.cleared_by not in (None, "rule") and self.has_begun
+        return self.part.cleared_by if is_granted else None
+
+    @property
+    def is_gated(self) -> bool:
+        return bool(self.approval or self.grant_id)
+
+    @property
+    def is_with_others(self) -> bool:
+        """What it last waited for is beyond the thread's owner, so a new message leaves it be."""
+        is_out = self.part.expects_callback and self.part.started_at is not None
+        return bool(is_out or (self.waits and self.waits[-1].needs_others))
+
+    @property
     def input(self) -> dict[str, Any]:
         """The arguments to show: those that its approver saw or wrote, if it has one."""
         gate = self.gate
         if isinstance(gate, ApprovalWait) and gate.edited_input is not None:
             return gate.edited_input
-        return self.part.args if gate is None or gate.input is None else gate.input
+        validated = gate.input if gate else self.part.input
+        return self.part.args if validated is None else validated
 
     @property
     def brief_input(self) -> dict[str, Any]:
@@ -64,14 +81,23 @@ class Call(NamedTuple):
     @property
     def result_from_wait(self) -> ToolResult | None:
         """Such as a denial, or the client's output."""
-        is_resolved = self.waits and self.waits[-1].status == "resolved"
-        return self.waits[-1].call_result() if is_resolved else None
+        has_outcome = self.waits and self.waits[-1].status in ("resolved", "expired")
+        return self.waits[-1].call_result() if has_outcome else None
+
+    @property
+    def settled_result(self) -> ToolResult | None:
+        """The result of an open call that needs no more of its tool: the above, or a withdrawal."""
+        if self.waits and self.waits[-1].status == "cancelled":
+            return self.result_if_closed("the user withdrew it")
+        return self.result_from_wait
 
     def result_if_closed(self, cause: str) -> ToolResult:
         """The truth about a call that goes no further. `cause` is a clause."""
         if result := self.result_from_wait:
             return result
-        if self.part.started_at is not None:
+        if self.part.started_at is not None and not (
+            self.waits and self.waits[-1].kind == "callback"
+        ):
             return unknown_outcome("no result was recorded")
         if self.waits:
             return self.waits[-1].result_if_closed(cause)

@@ -4,10 +4,10 @@ A run makes these changes to its own history. A journal stores them, and makes t
 rebuild the thread, so the two can't drift apart.
 """
 
-from collections.abc import Container, Iterator
 from typing import Any, Literal
 
-from sayso.conversation.calls import Call
+from pydantic import Field
+
 from sayso.conversation.history import History
 from sayso.data import Data
 from sayso.messages import Message, Part, Settlement, ToolResult
@@ -47,10 +47,26 @@ class CallStarted(Data):
     type: Literal["started"] = "started"
     call_id: str
     at: float
+    #: As on `ToolCallPart`.
     cleared_by: str | None = None
+    input: dict[str, Any] | None = None
+    secret: str | None = Field(default=None, repr=False)
+    expects_callback: bool | None = None
 
     def apply(self, history: History) -> None:
-        history.update(self.call_id, started_at=self.at, cleared_by=self.cleared_by)
+        cleared = {"cleared_by": self.cleared_by, "input": self.input}
+        callback = {"secret": self.secret, "expects_callback": self.expects_callback}
+        history.update(self.call_id, started_at=self.at, **cleared, **callback)
+
+
+class CallbackShared(Data):
+    """A running tool has read its callback's token."""
+
+    type: Literal["shared"] = "shared"
+    call_id: str
+
+    def apply(self, history: History) -> None:
+        history.update(self.call_id, expects_callback=True)
 
 
 class CallHeld(Data):
@@ -83,7 +99,16 @@ class CallEnded(Data):
         history.update(self.call_id, result=self.result)
 
 
-Change = MessageAdded | PartAdded | WaitSettled | CallStarted | CallHeld | ValueKept | CallEnded
+Change = (
+    MessageAdded
+    | PartAdded
+    | WaitSettled
+    | CallStarted
+    | CallbackShared
+    | CallHeld
+    | ValueKept
+    | CallEnded
+)
 
 
 def is_progress(change: Change) -> bool:
@@ -97,18 +122,3 @@ def is_progress(change: Change) -> bool:
 
 def settling(wait_id: str, settlement: Settlement) -> WaitSettled:
     return WaitSettled(hook_id=wait_id, status=settlement.status, resolution=settlement.resolution)
-
-
-def ending(call: Call, result: ToolResult) -> CallEnded:
-    """However an edited call ends, once it has begun the model learns what it began with."""
-    if call.edited_input is not None and call.has_begun:
-        result = result.model_copy(update={"edited_input": call.edited_input})
-    return CallEnded(call_id=call.id, result=result)
-
-
-def closing(history: History, cause: str, spared: Container[str] = ()) -> Iterator[Change]:
-    """The changes that close every open call and wait, but for those whose ids are `spared`."""
-    for id in [id for id in history.pending if id not in spared]:
-        yield WaitSettled(hook_id=id, status="cancelled")
-    for call in [history.call(id) for id in history.open_calls if id not in spared]:
-        yield ending(call, call.result_if_closed(cause))

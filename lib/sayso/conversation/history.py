@@ -1,6 +1,6 @@
 """The messages of a conversation, indexed so that no change or look-up has to search them."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Self, cast
 
 from sayso.conversation.calls import Call
@@ -21,10 +21,13 @@ class History:
         self.pending: dict[str, Wait] = {}
         #: The calls that needed approval, or a rule's word that they didn't: each one's tool.
         self.gated: dict[str, str] = {}
+        #: The approvals that made a grant, and the calls that were started under each.
+        self.grants: dict[str, tuple[str, ...]] = {}
         #: A call's, wait's or replaceable part's position in `all`, and its index in that message.
         self._places: dict[Hashable, tuple[int, int]] = {}
         self._steps: dict[str, int] = {}
         self._replies: dict[str | None, tuple[int, ...]] = {}
+        self._inside: dict[str | None, tuple[int, ...]] = {}
         self._waits_of_calls: dict[str, tuple[str, ...]] = {}
         for message in messages:
             self.add(message)
@@ -36,7 +39,7 @@ class History:
 
     @property
     def messages(self) -> list[Message]:
-        """The conversation as it stands."""
+        """The conversation as it stands, with sub-agents' messages."""
         return self.up_to(len(self.all))
 
     def up_to(self, end: int) -> list[Message]:
@@ -45,9 +48,54 @@ class History:
     def reply(self, reply_id: str | None) -> list[Message]:
         return [self.all[at] for at in self.positions_of(reply_id)]
 
-    def last_text(self, reply_id: str | None) -> str:
-        """That of a reply's last step."""
-        return next((m.text for m in self.reply(reply_id)[::-1] if m.role == "assistant"), "")
+    def inside(self, call_id: str) -> list[Message]:
+        """The conversation of the sub-agent that this call runs, without its own sub-agents'."""
+        return [self.all[at] for at in self._inside.get(call_id, ())]
+
+    def steps(self, reply_id: str | None, parent_call_id: str | None = None) -> list[Message]:
+        """One agent's own part of a reply: the top agent's, or that of the one inside a call."""
+        if parent_call_id:
+            return self.inside(parent_call_id)[1:]
+        return [message for message in self.reply(reply_id) if not message.parent_call_id]
+
+    def last_text(self, reply_id: str | None, parent_call_id: str | None = None) -> str:
+        steps = self.steps(reply_id, parent_call_id)
+        return next((step.text for step in steps[::-1] if step.role == "assistant"), "")
+
+    def ancestors(self, id: str) -> list[str]:
+        """The calls that a call or wait is inside, innermost first."""
+        found = []
+        while parent := self.step_of(id).parent_call_id:
+            found.append(id := parent)
+        return found
+
+    def root_of(self, id: str) -> str:
+        """The outermost call that a call or wait is part of, or else itself."""
+        part = self.find(id)
+        own = part.tool_call_id if part and part.type == "hook" else None
+        return [own or id, *self.ancestors(id)][-1]
+
+    def agents_of(self, id: str) -> list[str]:
+        """The names of the sub-agents that a call or wait is inside, outermost first."""
+        return [self.call(call_id).part.name for call_id in self.ancestors(id)[::-1]]
+
+    def calls_inside(self, call_id: str) -> Iterator[Call]:
+        """At any depth."""
+        for part in (part for step in self.inside(call_id) for part in step.calls):
+            yield from (self.call(part.id), *self.calls_inside(part.id))
+
+    def call_with_secret(self, secret: str) -> Call | None:
+        place = self._places.get(("secret", secret))
+        return (
+            self.call(cast(ToolCallPart, self.all[place[0]].parts[place[1]]).id) if place else None
+        )
+
+    def cut_from(self, start: int) -> None:
+        """A sub-agent of an earlier reply may have worked since, and its messages stay."""
+        parents = ((at, self.all[at].parent_call_id) for at in range(start, len(self.all)))
+        self.cut |= {
+            at for at, id in parents if not id or self.position_of(self.root_of(id)) >= start
+        }
 
     def positions_of(self, reply_id: str | None) -> tuple[int, ...]:
         return self._replies.get(reply_id, ())
@@ -58,6 +106,9 @@ class History:
 
     def position_of_step(self, step: Message) -> int:
         return self._steps[step.id]
+
+    def step(self, step_id: str) -> Message:
+        return self.all[self._steps[step_id]]
 
     def step_of(self, id: str) -> Message:
         return self.all[self._places[id][0]]
@@ -81,6 +132,8 @@ class History:
         self.all.append(message)
         if message.reply_id:
             self._replies[message.reply_id] = (*self.positions_of(message.reply_id), at)
+        if parent := message.parent_call_id:
+            self._inside[parent] = (*self._inside.get(parent, ()), at)
         if message.role == "assistant":
             self._steps[message.id] = at
             for index, part in enumerate(message.parts):
@@ -107,17 +160,28 @@ class History:
         if (name := _name_of(part, place[0])) is None:
             return
         if part.type == "tool-call":
-            _keep_if(part.result is None, self.open_calls, part.id, None)
-            if part.cleared_by:
-                self.gated[part.id] = part.name
+            self._index_call(part, place)
         elif part.type == "hook":
-            _keep_if(part.status == "pending", self.pending, part.hook_id, part)
-            if part.tool_call_id and name not in self._places:
-                if part.kind == "approval":
-                    self.gated[part.tool_call_id] = part.label
-                earlier = self._waits_of_calls.get(part.tool_call_id, ())
-                self._waits_of_calls[part.tool_call_id] = (*earlier, part.hook_id)
+            self._index_wait(part)
         self._places[name] = place
+
+    def _index_call(self, call: ToolCallPart, place: tuple[int, int]) -> None:
+        _keep_if(call.result is None, self.open_calls, call.id, None)
+        if call.secret:
+            self._places["secret", call.secret] = place
+        if call.cleared_by:
+            self.gated[call.id] = call.name
+        if (id := call.cleared_by) and id != "rule" and call.id not in self.grants.get(id, ()):
+            self.grants[id] = (*self.grants.get(id, ()), call.id)
+
+    def _index_wait(self, wait: Wait) -> None:
+        _keep_if(wait.status == "pending", self.pending, wait.hook_id, wait)
+        if (call_id := wait.tool_call_id) and wait.hook_id not in self._places:
+            self._waits_of_calls[call_id] = (*self._waits_of_calls.get(call_id, ()), wait.hook_id)
+        if call_id and wait.kind == "approval":
+            self.gated[call_id] = wait.label
+            if wait.resolution and wait.resolution.get("remember"):
+                self.grants.setdefault(wait.hook_id, ())
 
 
 def _name_of(part: Part, at: int) -> Hashable:

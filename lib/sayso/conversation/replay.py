@@ -4,6 +4,9 @@ A `Replay` is a reader's place in a reply. Show it the reply whenever that may h
 gives the events that the reader has not had. A live stream, a rejoin, a repeated request and the
 history differ only in where the reader starts. It is shown saved steps only, apart from the words
 of the step being written, so it can't announce what isn't stored.
+
+A sub-agent's steps are told as data, within the step that called it. Only its gated calls, and
+those for the client, are told as calls.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,7 +35,8 @@ class Stage(IntEnum):
     READY = 2
     ASKED = 3
     ANSWERED = 4
-    DONE = 5
+    WAITING = 5
+    DONE = 6
 
 
 class KnownCall(NamedTuple):
@@ -57,8 +61,12 @@ class Replay:
         self._known = list(known)
         self._calls = {id: call for step in known for id, call in step.calls.items()}
         self._steps: Sequence[Message] | None = None
-        #: Steps before this index have nothing more to tell.
-        self._finished = 0
+        #: Each step as it was last told, by its id.
+        self._seen: dict[str, Message] = {}
+        #: The tool of each call that has been told, by the call's id.
+        self._tools: dict[str, str] = {}
+        #: How many of the reader's extras may be those of the sub-agents' steps that follow.
+        self._spare_extras = 0
         self._entered: set[str] = set()
         self._told: dict[tuple[str, int], Part] = {}
         #: How many events of each draft have been told.
@@ -72,14 +80,13 @@ class Replay:
         draft = drafts[next(reversed(drafts))] if drafts else None
         is_first = self._steps is None
         if is_first:
-            self._skip_known([_marked(step) for step in steps])
+            self._skip_known(steps)
         if steps is not self._steps:
             self._steps = steps
-            for step in map(_marked, steps[self._finished :]):
-                if step.role == "assistant":
-                    yield from self._step(step, drafts.get(step.id))
-            while self._finished < len(steps) - 1 and _is_over(steps[self._finished]):
-                self._finished += 1
+            for step in steps:
+                if step.role == "assistant" and self._seen.get(step.id) is not step:
+                    self._seen[step.id] = step
+                    yield from self._step(_marked(step), drafts.get(step.id))
         if is_first and self._known and draft and draft.events:
             # The reader may hold part of it. Once it is saved, the rest can be worked out.
             self._muted = draft.id
@@ -92,13 +99,20 @@ class Replay:
         With `resumes`, the reader is meant to ask again.
         """
         steps = self._steps or ()
-        for step in steps[self._finished :]:
-            for call in (call for call in calls_of(step) if call.part.result is None):
-                stage = self._calls.get(call.id, _UNSEEN).stage
-                if stage < Stage.READY or (stage == Stage.ANSWERED and not resumes):
-                    yield self._input(call)
+        calls = (call for step in steps if not _is_over(step) for call in calls_of(step))
+        open = [call for call in calls if call.part.result is None and _is_told(call)]
+        # A client sends its answers only once each of the step's other calls has some output.
+        is_its_move = any(call.pending and call.pending is call.gate for call in open)
+        for call in open:
+            stage = self._calls.get(call.id, _UNSEEN).stage
+            if is_its_move and call.has_begun:
+                self._calls[call.id] = KnownCall(Stage.WAITING, call.input)
+                yield events.ToolWaitingEvent(tool_call_id=call.id)
+            elif stage < Stage.READY or (stage in (Stage.ANSWERED, Stage.WAITING) and not resumes):
+                yield self._input(call)
         yield from self._leave_step()
-        if not resumes and self._may_end_in_finished_calls(steps):
+        own = [step for step in steps if not step.parent_call_id]
+        if not resumes and self._may_end_in_finished_calls(own):
             # A client that continues after finished calls would never stop; an empty step ends it.
             yield from (events.StepStartEvent(), events.StepEndEvent())
 
@@ -116,14 +130,17 @@ class Replay:
         for at in reversed(range(len(steps))):
             if (index := self._holder(steps[at])) is not None:
                 for step in steps[:at]:
-                    self._skip(step, len(step.parts))
+                    self._skip(_marked(step), len(step.parts) + len(_BROKE_OFF_PARTS))
+                    if step.parent_call_id:
+                        self._seen[step.id] = step
+                self._spare_extras = 0
                 del self._known[:index]
                 break
 
     def _holder(self, step: Message) -> int | None:
         ids = {call.id for call in step.calls if call.id in self._calls}
         holders = (n for n, known in enumerate(self._known) if not ids.isdisjoint(known.calls))
-        return next(holders, None) if ids else None
+        return next(holders, None) if ids and not step.parent_call_id else None
 
     def _skip(self, step: Message, extras: int) -> None:
         self._entered.add(step.id)
@@ -134,12 +151,16 @@ class Replay:
             if part.type in ("source", "file") or (part.type == "data" and part.id is None)
         ]
         self._told.update({(step.id, index): part for index, part in fixed[:extras]})
+        self._spare_extras = max(0, extras - len(fixed))
 
     def _step(self, step: Message, draft: Draft | None) -> Iterator[Event]:
-        if step.id not in self._entered:
+        self._tools.update((call.id, call.name) for call in step.calls)
+        if step.parent_call_id:
+            yield from self._inner(step, step.parent_call_id)
+        elif step.id not in self._entered:
             yield from self._enter(step, draft)
             self._entered.add(step.id)
-        calls = calls_of(step)
+        calls = list(filter(_is_told, calls_of(step)))
         for call in calls:
             yield from self._announce(call)
         for index, part in enumerate(step.parts):
@@ -150,6 +171,19 @@ class Replay:
                 yield from self._wait(part) if part.type == "hook" else [_event_of(part)]
         for call in calls:
             yield from self._output(call.part)
+
+    def _inner(self, step: Message, parent: str) -> Iterator[Event]:
+        if step.id not in self._entered:
+            self._skip(step, self._spare_extras)
+        calls = [
+            {"id": call.id, "name": call.name, "outcome": call.result and call.result.status}
+            for call in step.calls
+        ]
+        data = {"agent": self._tools.get(parent), "toolCallId": parent, "text": step.text}
+        part = DataPart(name="agent", id=step.id, data={**data, "calls": calls})
+        if data["agent"] and (calls or step.text) and self._told.get((step.id, -1)) != part:
+            self._told[step.id, -1] = part
+            yield _event_of(part)
 
     def _enter(self, step: Message, draft: Draft | None) -> Iterator[Event]:
         """A step's words, and its calls' places among them."""
@@ -258,8 +292,12 @@ class Replay:
 
 
 def _marked(step: Message) -> Message:
-    is_fragment = step.finish_reason == "interrupted" and step.text
+    is_fragment = step.finish_reason == "interrupted" and step.text and not step.parent_call_id
     return step.with_parts([*step.parts, *_BROKE_OFF_PARTS]) if is_fragment else step
+
+
+def _is_told(call: Call) -> bool:
+    return not call.step.parent_call_id or bool(call.gate or call.grant_id)
 
 
 def _is_over(step: Message) -> bool:

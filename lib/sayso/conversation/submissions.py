@@ -30,6 +30,8 @@ class Decision(NamedTuple):
     reason: str | None = None
     input: dict[str, Any] | None = None
     data: Any = None
+    #: Also allow more calls like this one.
+    remember: bool = False
     #: The rule's details for an edited `input`. Only the server sets this.
     details: dict[str, Any] | None = None
 

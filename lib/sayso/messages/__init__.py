@@ -28,10 +28,19 @@ from sayso.messages.parts import (
     ToolCallPart,
     ToolResult,
 )
-from sayso.messages.waits import ApprovalWait, ClientWait, QuestionWait, Settlement, Wait
+from sayso.messages.waits import (
+    ApprovalWait,
+    CallbackWait,
+    ClientWait,
+    QuestionWait,
+    Settlement,
+    TimeWait,
+    Wait,
+)
 
 __all__ = [
     "ApprovalWait",
+    "CallbackWait",
     "ClientWait",
     "DataPart",
     "FilePart",
@@ -45,6 +54,7 @@ __all__ = [
     "Settlement",
     "SourcePart",
     "TextPart",
+    "TimeWait",
     "ToolCallPart",
     "ToolResult",
     "Usage",

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
 from pydantic_core import to_json
 
 from sayso.data import Data
@@ -68,6 +69,8 @@ class ToolResult(Data):
     #: The arguments that ran, if the approver changed them.
     edited_input: dict[str, Any] | None = None
     stored: Stored | None = None
+    #: What the server adds for the model, such as a record of a sub-agent's gated calls.
+    note: str | None = None
 
     @property
     def output_text(self) -> str:
@@ -78,7 +81,7 @@ class ToolResult(Data):
     @property
     def text(self) -> str:
         """What the model is told."""
-        text = self.output_text
+        text = f"{self.output_text}\n\n{self.note}" if self.note else self.output_text
         if self.edited_input is None:
             return text
         edited = to_json(self.edited_input).decode()
@@ -104,8 +107,13 @@ class ToolCallPart(Data):
     state: ProviderState | None = None
     #: Stored before the tool runs. With no result beside it, the outcome is unknown.
     started_at: float | None = None
-    #: Why a call that has a rule started with nobody asked: `rule` if the rule let it pass.
+    #: Why a call that has a rule started with nobody asked: `rule`, or a grant's id.
     cleared_by: str | None = None
+    #: Under a grant, the validated arguments.
+    input: dict[str, Any] | None = None
+    #: The end of its callback's token, and whether its tool may have given that to anyone.
+    secret: str | None = Field(default=None, repr=False)
+    expects_callback: bool | None = None
     #: What `ctx.once` has kept, by name.
     kept: dict[str, Any] | None = None
     result: ToolResult | None = None

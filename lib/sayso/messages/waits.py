@@ -5,6 +5,7 @@ asks the wait, so lists, notices, expiry, Stop and the audit trail are written o
 """
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, StrictBool
@@ -12,11 +13,15 @@ from pydantic import Field, StrictBool
 from sayso.data import Data
 from sayso.errors import HookError
 from sayso.ids import now
-from sayso.messages.parts import ToolResult
+from sayso.messages.parts import ToolResult, unknown_outcome
+from sayso.messages.remember import Remember
 from sayso.principal import Principal
 from sayso.schemas import check_schema
 
-WaitStatus = Literal["pending", "resolved", "cancelled"]
+WaitStatus = Literal["pending", "resolved", "expired", "cancelled"]
+
+#: How long a call waits for its callback, unless it says otherwise.
+CALLBACK_SECONDS = 86_400
 
 
 class Settlement(NamedTuple):
@@ -36,6 +41,8 @@ class Wait(Data):
     asked_at: float
     #: None for a question that a loop asks.
     tool_call_id: str | None = None
+    #: The name of the sub-agent that asks, if one does.
+    agent: str | None = None
     description: str | None = None
     #: The validated arguments, if the call can't start without this wait.
     input: dict[str, Any] | None = None
@@ -48,6 +55,14 @@ class Wait(Data):
 
     #: People settle it, so it is in their inboxes, in notices and in the audit trail.
     asks_people: ClassVar[bool] = True
+
+    #: What the model is told of a call that still waits for this, when the chat has gone on.
+    waits_for: ClassVar[str] = "for someone's answer"
+
+    @property
+    def needs_others(self) -> bool:
+        """The owner alone can't settle it, so the chat goes on meanwhile."""
+        return self.role is not None or self.count > 1
 
     def has_expired(self, at: float) -> bool:
         return self.expires_at is not None and self.expires_at <= at
@@ -66,10 +81,10 @@ class Wait(Data):
         """The resolution to keep for this answer. Raises if it can't settle this wait."""
 
     def on_expiry(self) -> Settlement:
-        return Settlement("cancelled")
+        return Settlement("expired")
 
     def call_result(self) -> ToolResult | None:
-        """The result that its resolution gives the call. None if the call goes on."""
+        """The result that its resolution or expiry gives the call. None if the call goes on."""
         return None
 
     @abstractmethod
@@ -89,6 +104,8 @@ class ToolApproval(Data):
     #: When, in seconds since the epoch, if not just now. An expiry is checked against it.
     decided_at: float | None = None
     expired: bool = False
+    #: Also allow more calls like this one, if the rule offers that.
+    remember: StrictBool = False
 
 
 class ApprovalWait(Wait):
@@ -96,6 +113,10 @@ class ApprovalWait(Wait):
 
     kind: Literal["approval"] = "approval"
     tool_version: str | None = None
+    #: The bounds of a grant, if its voters may make one, and the tool as that grant would cover it.
+    remember: Remember | None = None
+    fingerprint: str | None = None
+    waits_for = "for approval, and has not run"
 
     @property
     def granted(self) -> bool:
@@ -109,9 +130,21 @@ class ApprovalWait(Wait):
         approval = ToolApproval.model_validate(answer)
         if approval.granted and self.has_expired(approval.decided_at or now()):
             return self.on_expiry().resolution
-        if approval.granted and (self.role or self.count > 1):
-            self._check_approvers(approval, owner)
+        if approval.granted and not self.is_met_by(approval.approvers, owner):
+            who = f"with the role {self.role!r}, other than the one who asked" if self.role else ""
+            raise HookError(
+                f"{self.label} needs approval by {self.count} {who or 'distinct people'}, and "
+                "this resolution shows fewer. Pass them as ToolApproval(approvers=...)."
+            )
+        if approval.remember and not (self.remember and approval.granted):
+            raise HookError(f"{self.label} offers no grant, and only a yes could make one.")
+        if approval.remember and approval.decided_at is None:
+            approval = approval.model_copy(update={"decided_at": now()})
         return approval.model_dump(mode="json", exclude_defaults=True)
+
+    def is_met_by(self, approvers: Sequence[Principal], owner: Principal | None) -> bool:
+        counted = {each.identity for each in approvers if self.may_settle(each, owner)}
+        return not self.needs_others or len(counted) >= self.count
 
     def on_expiry(self) -> Settlement:
         return Settlement("resolved", {"granted": False, "expired": True})
@@ -134,15 +167,6 @@ class ApprovalWait(Wait):
         told = f"Superseded before a decision, and not run: {cause}."
         return ToolResult(status="superseded", output=told)
 
-    def _check_approvers(self, approval: ToolApproval, owner: Principal | None) -> None:
-        counted = {each.identity for each in approval.approvers if self.may_settle(each, owner)}
-        if len(counted) < self.count:
-            who = f"with the role {self.role!r}, other than the one who asked" if self.role else ""
-            raise HookError(
-                f"{self.label} needs approval by {self.count} {who or 'distinct people'}, and "
-                f"this resolution shows {len(counted)}. Pass them as ToolApproval(approvers=...)."
-            )
-
 
 class QuestionWait(Wait):
     """A tool or a loop has asked for typed data, with `ai.hook`."""
@@ -150,6 +174,10 @@ class QuestionWait(Wait):
     kind: Literal["question"] = "question"
     #: The JSON schema of the answer.
     payload_schema: dict[str, Any] | None = None
+    #: The module and name of its pydantic model, whose own validators may refuse more.
+    payload_name: str | None = None
+    #: If it is asked again because they did: the `data` that they refused, and why, in `fields`.
+    refusal: dict[str, Any] | None = None
 
     def accept(self, answer: Any, owner: Principal | None) -> Any:
         check_schema(f"Invalid answer to {self.label}", answer, self.payload_schema or {})
@@ -180,4 +208,55 @@ class ClientWait(Wait):
         return ToolResult(status="error", output=told)
 
 
-AnyWait = Annotated[ApprovalWait | QuestionWait | ClientWait, Field(discriminator="kind")]
+class _WaitForNobody(Wait):
+    """No person settles it, and the call has started."""
+
+    asks_people = False
+
+    @property
+    def needs_others(self) -> bool:
+        return True
+
+    def may_settle(self, person: Principal, owner: Principal | None) -> bool:
+        return False
+
+    def result_if_closed(self, cause: str) -> ToolResult:
+        return unknown_outcome(f"while it waited, {cause}")
+
+
+class CallbackWait(_WaitForNobody):
+    """The tool has returned `Later`. Its resolution is a `ToolResult`, as JSON."""
+
+    kind: Literal["callback"] = "callback"
+    waits_for = "for the result of the job that it has started"
+
+    def accept(self, answer: Any, owner: Principal | None) -> Any:
+        """The answer is a `ToolResult`, or else the output itself."""
+        is_result = isinstance(answer, dict) and {"status", "size"} <= answer.keys()
+        result = ToolResult.model_validate(
+            answer if is_result else {"status": "ok", "output": answer}
+        )
+        return result.model_dump(exclude_none=True)
+
+    def call_result(self) -> ToolResult:
+        if self.status == "expired":
+            return unknown_outcome("its result did not come in time")
+        return ToolResult.model_validate(self.resolution)
+
+
+class TimeWait(_WaitForNobody):
+    """The tool has called `ctx.sleep`. It ends by expiring, and the call goes on."""
+
+    kind: Literal["time"] = "time"
+    waits_for = "for a time, in the middle of its work"
+
+    def accept(self, answer: Any, owner: Principal | None) -> Any:
+        return None
+
+    def on_expiry(self) -> Settlement:
+        return Settlement("resolved")
+
+
+AnyWait = Annotated[
+    ApprovalWait | QuestionWait | ClientWait | CallbackWait | TimeWait, Field(discriminator="kind")
+]

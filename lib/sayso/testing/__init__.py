@@ -89,6 +89,12 @@ class RecordingScope:
             self._kept[name] = plain(await awaited(step()))
         return self._kept[name]
 
+    async def sleep(self, seconds: float) -> None:
+        pass
+
+    def callback_token(self) -> str:
+        return "test-token"
+
 
 def tool_context(
     principal: Principal | None = None,

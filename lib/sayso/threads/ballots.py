@@ -11,12 +11,16 @@ from sayso.threads.records import Voted
 class Vote(NamedTuple):
     cast: Voted
     at: float
+    #: How many messages the thread had.
+    seen: int
 
 
 class Verdict(NamedTuple):
-    status: Literal["approved", "denied", "expired", "answered"]
+    status: Literal["approved", "denied", "expired", "answered", "superseded"]
     #: What the wait will hold, once a run has taken it in.
     settlement: Settlement
+    #: How many messages the thread had.
+    seen: int
 
 
 class Ballot(NamedTuple):
@@ -33,7 +37,9 @@ class Ballot(NamedTuple):
     def with_vote(self, wait: Wait, vote: Vote) -> "Ballot":
         cast = vote.cast
         if cast.granted is None:
-            return Ballot((vote,), verdict=Verdict("answered", Settlement("resolved", cast.data)))
+            return Ballot(
+                (vote,), verdict=Verdict("answered", Settlement("resolved", cast.data), vote.seen)
+            )
         if cast.input is None:
             ballot = self._replace(votes=(*self.votes, vote))
         else:
@@ -45,8 +51,20 @@ class Ballot(NamedTuple):
         if cast.granted:
             approvers = [each.cast.by.model_dump(mode="json", exclude_none=True) for each in votes]
             resolution.update(approvers=approvers, decided_at=vote.at)
+            resolution.update(present(remember=all(each.cast.remember for each in votes) or None))
         status: Literal["approved", "denied"] = "approved" if cast.granted else "denied"
-        return ballot._replace(verdict=Verdict(status, Settlement("resolved", resolution)))
+        return ballot._replace(
+            verdict=Verdict(status, Settlement("resolved", resolution), vote.seen)
+        )
+
+    @property
+    def makes_a_grant(self) -> bool:
+        is_approved = self.verdict is not None and self.verdict.status == "approved"
+        return is_approved and all(vote.cast.remember for vote in self.votes)
+
+    def has_heard(self, person: Principal) -> bool:
+        """They have voted, whether or not their vote still counts."""
+        return any(vote.cast.by.identity == person.identity for vote in (*self.votes, *self.voided))
 
     def vote_of(self, person: Principal) -> Vote | None:
         return next((vote for vote in self.votes if vote.cast.by.identity == person.identity), None)

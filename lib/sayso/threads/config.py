@@ -4,15 +4,18 @@ import asyncio
 import json
 from collections.abc import Coroutine, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
 from pydantic_core import to_json
 
 from sayso import invocation
 from sayso.agent import Agent
+from sayso.agent.calling import Delegate
+from sayso.agent.definition import Definition
 from sayso.data import invalid, plain
 from sayso.errors import BadRequestError, CannotRunError, UnavailableError, UnexpectedError
+from sayso.lifespan import Lifespan
 from sayso.messages import Wait
 from sayso.models import Model
 from sayso.principal import Principal
@@ -32,6 +35,9 @@ class Config(NamedTuple):
     context: type[BaseModel] | None
     lease_seconds: float
     tracer: Tracer
+    lifespan: Lifespan
+    #: Where callbacks are sent. Empty if it isn't known.
+    public_url: str = ""
 
     @property
     def context_fields(self) -> set[str]:
@@ -68,7 +74,7 @@ class Config(NamedTuple):
             return Caller(principal=owner, context=recorded)
         return self.caller(owner, {**(recorded or {}), **fields})
 
-    def ctx(self, caller: Caller | None, thread_id: str | None) -> ToolContext:
+    async def ctx(self, caller: Caller | None, thread_id: str | None) -> ToolContext:
         """The owner, as recorded, whoever it is that resumes the turn."""
         assert caller is not None
         model = self.context
@@ -77,7 +83,10 @@ class Config(NamedTuple):
         except ValidationError as error:
             problem = invalid("The context stored with this thread no longer fits", error)
             raise CannotRunError(problem.message) from None
-        return ToolContext(principal=caller.principal, thread_id=thread_id, context=context)
+        deps = await self.lifespan.deps()
+        return ToolContext(
+            caller.principal, thread_id, context, deps=deps, _public_url=self.public_url
+        )
 
     async def isolated(self, work: Coroutine[Any, Any, Value]) -> Value:
         """Run the deployer's code as a turn would: with none of the request's context variables."""
@@ -85,15 +94,22 @@ class Config(NamedTuple):
 
     async def tool_for(self, thread: Thread, wait: Wait) -> Tool:
         """The tool of the call that waits. Raises if this deployment couldn't run it now."""
-        ctx = self.ctx(thread.caller, thread.id)
+        ctx, agent = await self.ctx(thread.caller, thread.id), cast(Definition, self.agent)
+        for name in thread.history.agents_of(wait.hook_id):
+            if not isinstance(tool := await self._offered(agent, ctx, name), Delegate):
+                raise CannotRunError(f"{name} is no longer an agent")
+            agent = tool.agent
+        return await self._offered(agent, ctx, wait.label)
+
+    async def _offered(self, agent: Definition, ctx: ToolContext, name: str) -> Tool:
         try:
-            offer = await self.isolated(self.agent.offer(ctx))
+            offer = await (agent.offer(ctx) if agent.is_fixed else self.isolated(agent.offer(ctx)))
         except Exception as error:
             told = UnexpectedError.logged("The agent's tools could not be listed", error)
             raise UnavailableError(told.message) from None
-        if wait.label not in offer.tools:
-            raise offer.missing(wait.label)
-        return offer.tools[wait.label]
+        if name not in offer.tools:
+            raise offer.missing(name)
+        return offer.tools[name]
 
 
 def _names_read_by(model: type[BaseModel]) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """Deleting a thread: append a tombstone, then erase what it covers."""
 
+from collections.abc import Sequence
+
 from sayso.errors import UnreadableThreadError
-from sayso.ids import now
 from sayso.principal import Principal
 from sayso.threads import audit
 from sayso.threads.journal import Journal
@@ -12,14 +13,14 @@ from sayso.threads.records import Batch, Deleted
 async def delete(journal: Journal, owner: Principal) -> None:
     """At the owner's wish. The tombstone keeps the audit entries of gated calls."""
 
-    def tombstone(batches: list[Batch]) -> Deleted:
-        return Deleted(audit=audit.kept_after_deletion(audit.trail(batches), owner.id, now()))
+    def tombstone(batches: Sequence[tuple[int, Batch]], at: float) -> Deleted:
+        return Deleted(audit=audit.kept_after_deletion(audit.fold(batches)[1], owner.id, at))
 
     try:
         while True:
             await journal.commit(plans.come_to_rest)
             batches = await journal.batches()
-            if await journal.commit(plans.burying(batches, tombstone(batches))):
+            if await journal.commit(plans.burying(batches, tombstone)):
                 break
     except UnreadableThreadError:
         await journal.bury_damaged(owner, tombstone)
@@ -37,7 +38,7 @@ async def retire(journal: Journal, before: float, last_use_by: float) -> bool:
     except UnreadableThreadError:
         if last_use_by > before:
             raise
-        await journal.bury_damaged(None, lambda _: Deleted(whole=True))
+        await journal.bury_damaged(None, lambda batches, at: Deleted(whole=True))
     await finish_deleting(journal)
     return True
 

@@ -31,7 +31,7 @@ async def checked(
         return decision._replace(input=arguments.shown)
     try:
         async with asyncio.timeout(tool.timeout):
-            ctx = config.ctx(thread.caller, thread.id)
+            ctx = await config.ctx(thread.caller, thread.id)
             rule = await config.isolated(tool.approval_for(arguments, ctx))
         if rule and rule.is_stricter_than(wait):
             who = f" with the role {rule.role!r}" if rule.role else ""

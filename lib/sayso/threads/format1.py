@@ -17,11 +17,15 @@ def used(keys: Keys) -> str:
     return f"{keys.app}:used"
 
 
+def used_slot(keys: Keys, key: str, thread: Thread) -> Slot:
+    return Slot(used(keys), f"{int(thread.used_at // DAY):06d}:{key}")
+
+
 def slots_of(keys: Keys, key: str, thread: Thread) -> set[Slot]:
     undecided = thread.undecided()
     times = [thread.prompted_at, *sorted(w.expires_at for w in undecided if w.expires_at)[:1]]
     slots = {Slot(due(keys), oldest_first(at, key)) for at in times}
-    slots.add(Slot(used(keys), f"{int(thread.used_at // DAY):06d}:{key}"))
+    slots.add(used_slot(keys, key, thread))
     if thread.id is None:
         return slots
     owner = thread.owner

@@ -13,7 +13,9 @@ from sayso.principal import Principal
 from sayso.stores.base import Entry, Store
 from sayso.threads import access, lists
 from sayso.threads.journal import Journals
-from sayso.threads.pages import MAX_PAGE, MAX_PAGE_BYTES, checked
+from sayso.threads.keys import newest_first
+from sayso.threads.pages import MAX_PAGE, MAX_PAGE_BYTES, split_cursor
+from sayso.threads.state import Thread
 from sayso.threads.views import ApprovalView, View
 
 #: Entries that the person can't act on are passed over, up to this many in one request.
@@ -31,12 +33,13 @@ class Inbox(NamedTuple):
     total: int
 
 
-async def read(journals: Journals, person: Principal, cursor: str | None, limit: int) -> Inbox:
+async def read(
+    journals: Journals, person: Principal, cursor: str | None, limit: int, *, decided: bool
+) -> Inbox:
     """Newest first. One thread's approvals stay on one page, unless they pass its bytes."""
-    after, _, skipped = checked(cursor, limit).partition(".")
-    skip = int(skipped) if skipped.isdecimal() else 0
+    after, skip = split_cursor(cursor, limit)
     page, size, total, next = list[ApprovalView](), 0, 0, None
-    async for sort_key, items in _by_thread(journals, person, after):
+    async for sort_key, items in (_voted_on if decided else _by_thread)(journals, person, after):
         if items is None:
             return Inbox(page, next or after, min(total, MAX_PAGE))
         total += len(items[skip:])
@@ -72,6 +75,34 @@ async def _by_thread(
         yield sort_key, await _items(journals, person, entries)
 
 
+async def _voted_on(
+    journals: Journals, person: Principal, after: str
+) -> AsyncIterator[tuple[str, list[Item] | None]]:
+    """The approvals of each write that holds votes of theirs. Each is under their latest vote."""
+    name = journals.keys.decided_by(*person.identity)
+    threads: dict[str, Thread | None] = {}
+    async for entry in lists.every_entry(journals.store, name, after=after):
+        key, sort_key = lists.parse_sort_key(entry)[1], entry.slot.sort_key
+        if key not in threads:
+            threads = {key: await _readable(journals, key)}
+        items: list[Item] = []
+        if thread := threads[key]:
+            view = View(thread, person)
+            for id, ballot in thread.ballots.items():
+                own = [
+                    v
+                    for v in (*ballot.voided, *ballot.votes)
+                    if v.cast.by.identity == person.identity
+                ]
+                if (
+                    own
+                    and newest_first(own[-1].at, key) == sort_key
+                    and thread.history.wait(id).asks_people
+                ):
+                    items.append(partial(view.approval, thread.history.wait(id)))
+        yield sort_key, items
+
+
 async def _merged(
     store: Store, names: list[str], after: str
 ) -> AsyncIterator[tuple[str, list[Entry]]]:
@@ -96,7 +127,8 @@ async def _items(journals: Journals, person: Principal, entries: list[Entry]) ->
     for value in (from_json(entry.value) for entry in entries):
         if isinstance(value, dict) and not any(map(person.holds, value["roles"])):
             continue
-        if not (isinstance(value, list) and all("format" in item for item in value)):
+        is_inline = isinstance(value, list) and all("format" in item for item in value)
+        if person.is_guest or not is_inline:
             return await _items_from_journal(journals, person, lists.parse_sort_key(entries[0])[1])
         for item in value:
             is_open = item["until"] is None or item["until"] > now()
@@ -105,14 +137,19 @@ async def _items(journals: Journals, person: Principal, entries: list[Entry]) ->
     return list(found.values())
 
 
+async def _readable(journals: Journals, key: str) -> Thread | None:
+    try:
+        return await journals.open(key).refresh()
+    except (UnreadableThreadError, NewerFormatError):
+        return None
+
+
 def _as_it_is(view: Any) -> Any:
     return view
 
 
 async def _items_from_journal(journals: Journals, person: Principal, key: str) -> list[Item]:
-    try:
-        thread = await journals.open(key).refresh()
-    except (UnreadableThreadError, NewerFormatError):
+    if (thread := await _readable(journals, key)) is None:
         return []
     view = View(thread, person)
     waits = (

@@ -13,14 +13,14 @@ from weakref import WeakValueDictionary
 
 from sayso.conversation.big_values import Values
 from sayso.errors import SaysoError, StoreError, UnreadableThreadError
-from sayso.ids import now
+from sayso.ids import new_id, now
 from sayso.messages import Message
 from sayso.messages.parts import Stored
 from sayso.principal import Principal
 from sayso.stores.base import EMPTY, DamagedJournalError, Entry, Head, Slot, Store, Tail
 from sayso.threads import lists
 from sayso.threads.keys import Keys
-from sayso.threads.records import Batch, Deleted, damaged
+from sayso.threads.records import Batch, Deleted, Mark, damaged
 from sayso.threads.shelf import Shelf
 from sayso.threads.state import Thread
 from sayso.threads.write import Plan, Value, Write
@@ -28,6 +28,8 @@ from sayso.threads.write import Plan, Value, Write
 #: A batch, between its position and its stored size.
 _Link = tuple[int, Batch, int]
 
+#: How many list entries one write can change.
+_MAX_SLOTS = 90
 _MAX_CONFLICTS = 100
 # Folded threads take several times their stored size, and lengthen every full collection.
 _CACHED_THREADS = 256
@@ -40,7 +42,10 @@ class Journal:
         self.state = Thread()
         #: Each is called whenever `state` changes.
         self.listeners: list[Callable[[], None]] = []
+        #: The time that this instance last asked to have the thread woken at, and when it asked.
+        self.woken: tuple[float | None, float] = (None, 0)
         self._journals = journals
+        self._polled_at = float("-inf")
         self._store = journals.store
         self._lock = asyncio.Lock()
         #: The thread's entries in the store's lists, or None until they are next needed.
@@ -49,6 +54,15 @@ class Journal:
     async def refresh(self) -> Thread:
         async with self._lock:
             await self._catch_up()
+        return self.state
+
+    async def poll(self, seconds: float) -> Thread:
+        """Look for news, unless someone here has in the last `seconds`. It may see a write late."""
+        clock = asyncio.get_running_loop().time
+        if clock() - self._polled_at >= seconds * 0.9:
+            self._polled_at = clock()
+            async with self._lock:
+                await self._catch_up(await self._store.poll(self.key, self.state.head))
         return self.state
 
     async def preview(self, plan: Plan[Value]) -> tuple[Write, Value]:
@@ -64,13 +78,15 @@ class Journal:
                 if not write.records:
                     return value
                 if await self._append(write):
-                    self._journals.on_commit(self)
+                    self._journals.on_commit(self, write)
                     return value
         raise StoreError("This thread is being changed by too many requests at once. Try again.")
 
-    async def batches(self) -> list[Batch]:
-        """Everything since the thread began, or was last deleted."""
-        return [batch for _, batch, _ in _chain(await self._store.read(self.key), EMPTY) or ()]
+    async def batches(self) -> list[tuple[int, Batch]]:
+        """Everything since the thread began, or was last deleted, each with its position."""
+        return [
+            (at, batch) for at, batch, _ in _chain(await self._store.read(self.key), EMPTY) or ()
+        ]
 
     async def fill(self, thread: Thread, messages: Sequence[Message]) -> list[Message]:
         """The messages with their big values in place."""
@@ -90,7 +106,9 @@ class Journal:
                 await self._catch_up()
 
     async def bury_damaged(
-        self, owner: Principal | None, tombstone: Callable[[list[Batch]], Deleted]
+        self,
+        owner: Principal | None,
+        tombstone: Callable[[list[tuple[int, Batch]], float], Deleted],
     ) -> None:
         """End a journal that can't be folded with a tombstone, made from its readable start."""
         async with self._lock:
@@ -98,22 +116,19 @@ class Journal:
                 tail = await self._store.read(self.key)
             except DamagedJournalError as error:
                 tail = error.readable
-            state, readable = Thread(), list[Batch]()
+            state, readable = Thread(), list[tuple[int, Batch]]()
             with suppress(UnreadableThreadError):
                 for position, stored in tail.batches:
                     _fold(state, [(position, batch := Batch.decode(position, stored), 0)])
-                    readable.append(batch)
-            owner = owner or (state.caller.principal if state.caller else None)
+                    readable.append((position, batch))
+            owner = owner or state.last_owner
             slots = await lists.search_for(self._store, self._journals.keys, self.key, owner)
             self.state, self._listed = Thread(), dict.fromkeys(slots, b"")
             self.state.head = tail.head
             write = Write(self.state, now(), notify=False)
             write.frees_space = True
-            write.add(
-                tombstone(readable).model_copy(
-                    update={"owner": owner and owner.bare, "thread_id": state.id}
-                )
-            )
+            made = tombstone(readable, write.now).model_copy(update={"owner": owner and owner.bare})
+            write.add(state.carried_into(made))
             try:
                 await self._append(write)
             finally:
@@ -139,8 +154,11 @@ class Journal:
         head, token, stored = self.state.head, write.batch.token, write.encode()
         before = self._entries()
         after = lists.entries_of(self._journals.keys, self.key, write.thread)
-        put = [Entry(slot, value) for slot, value in after.items() if before.get(slot) != value]
+        changed = {slot: value for slot, value in after.items() if before.get(slot) != value}
+        put = [Entry(*each) for each in (changed | self._new_marks(write)).items()]
         drop = [slot for slot in before if slot not in after]
+        # Only a thread of format 1 can be on more lists than one write can change.
+        drop, surplus = drop[: _MAX_SLOTS - len(put)], drop[_MAX_SLOTS - len(put) :]
         if self.state.tombstone:
             await self._erase(self.state.tombstone)
         if write.values:
@@ -155,18 +173,36 @@ class Journal:
         if not appended:
             return token in await self._catch_up()
         self._publish(write.thread, after)
+        await self._drop(surplus)
         return True
 
     async def _erase(self, tombstone: Deleted) -> None:
         """What the tombstone that ends the journal covers."""
         if tombstone.owner:
             await self._journals.shelf.erase(self.key, tombstone.owner, self.state.head)
+        if tombstone.owner and tombstone.whole:
+            listed = self._entries_of(tombstone.owner, tombstone.marks[: tombstone.marked])
+            await self._drop(list(listed))
         await self._store.erase(self.key, self.state.head)
 
-    async def _catch_up(self) -> list[str]:
+    async def _drop(self, slots: list[Slot]) -> None:
+        """Take entries off their lists, apart from any write to the journal."""
+        for start in range(0, len(slots), _MAX_SLOTS):
+            nowhere = f"{self.key}:{new_id('none')}"
+            await self._store.remove(nowhere, EMPTY, slots[start : start + _MAX_SLOTS])
+
+    def _new_marks(self, write: Write) -> dict[Slot, bytes]:
+        thread, owner = write.thread, write.thread.last_owner
+        listed = thread.tombstone.marked if thread.tombstone else write.before.marked
+        return self._entries_of(owner, thread.marks[listed : thread.marked]) if owner else {}
+
+    def _entries_of(self, owner: Principal, marks: Sequence[Mark]) -> dict[Slot, bytes]:
+        return dict(lists.entry_of(self._journals.keys, self.key, owner, mark) for mark in marks)
+
+    async def _catch_up(self, polled: Tail | None = None) -> list[str]:
         """Fold in what others have appended, and return the tokens of it."""
         state = self.state
-        tail = await self._store.read(self.key, state.head.position)
+        tail = polled or await self._store.read(self.key, state.head.position)
         if tail.head == state.head:
             return []
         chain = _chain(tail, state.head)
@@ -199,7 +235,7 @@ class Journals:
         self.shelf = Shelf(store, keys)
         #: The app sends notices, so each write says that it owes them.
         self.notify = False
-        self.on_commit: Callable[[Journal], None] = lambda journal: None
+        self.on_commit: Callable[[Journal, Write], None] = lambda journal, write: None
         self._in_use: WeakValueDictionary[str, Journal] = WeakValueDictionary()
         self._recent: OrderedDict[str, tuple[Journal, int]] = OrderedDict()
         self._bytes = 0

@@ -16,6 +16,7 @@ MAX_ID_LENGTH = 512
 
 _APP, _THREAD = 8, 20
 _APPROVAL_ID = re.compile(rf"(ap([\w-]{{{_THREAD}}})_[\w-]{{16}})(?:\.(\d{{1,6}}))?", re.ASCII)
+_CALLBACK_TOKEN = re.compile(rf"ap([\w-]{{{_THREAD}}})_[\w-]{{24}}", re.ASCII)
 
 
 class Keys:
@@ -27,6 +28,8 @@ class Keys:
         self.due = wide(f"{self.app}:due", 64)
         #: Every thread, by when it was last used.
         self.used = wide(f"{self.app}:used", 32)
+        #: Threads that format 1 deleted, which no longer say whose they were.
+        self.ownerless = f"{self.app}:ownerless"
 
     def thread(self, owner: Principal, thread_id: str) -> str:
         if not 0 < len(thread_id) <= MAX_ID_LENGTH:
@@ -38,8 +41,30 @@ class Keys:
         match = _APPROVAL_ID.fullmatch(approval_id.strip())
         return f"{self.app}:{match[2]}" if match else None
 
+    def thread_of_token(self, token: str) -> str | None:
+        match = _CALLBACK_TOKEN.fullmatch(token)
+        return f"{self.app}:{match[1]}" if match else None
+
+    def is_thread(self, key: str) -> bool:
+        return re.fullmatch(rf"{re.escape(self.app)}:[\w-]{{{_THREAD}}}", key, re.ASCII) is not None
+
     def threads_of(self, owner: Principal) -> str:
         return f"{self.app}:threads:{_digest(*owner.identity)}"
+
+    def deleted_of(self, owner: Principal) -> str:
+        return f"{self.app}:deleted:{_digest(*owner.identity)}"
+
+    def spent_by(self, owner: Principal) -> str:
+        return f"{self.app}:spent:{_digest(*owner.identity)}"
+
+    def decided_by(self, tenant: str | None, source: str, id: str) -> str:
+        return f"{self.app}:decided:{_digest(tenant, source, id)}"
+
+    def audit(self, tenant: str | None) -> str:
+        return wide(f"{self.app}:audit:{_digest(tenant)}", 48)
+
+    def usage(self, tenant: str | None) -> str:
+        return wide(f"{self.app}:usage:{_digest(tenant)}", 32)
 
     def values_of(self, owner: Principal) -> str:
         """The big values of a person's threads, by their keys, which begin with their thread's."""

@@ -14,9 +14,9 @@ from sayso.ids import iso
 from sayso.messages import Wait
 from sayso.principal import EVERY_ROLE, Principal
 from sayso.stores.base import Entry, Slot, Store
-from sayso.threads import format1
+from sayso.threads import format1, owing
 from sayso.threads.keys import Keys, newest_first, oldest_first
-from sayso.threads.records import FORMAT
+from sayso.threads.records import FORMAT, Mark
 from sayso.threads.state import Thread
 from sayso.threads.views import View
 
@@ -31,19 +31,38 @@ def entries_of(keys: Keys, key: str, thread: Thread) -> dict[Slot, bytes]:
         return dict.fromkeys(format1.slots_of(keys, key, thread), b"")
     listed = {}
     if thread.head.position:
-        listed[Slot(keys.used, oldest_first(thread.used_since, key))] = b"{}"
-    undecided = thread.undecided()
-    if (due := min(_due_times(thread, undecided), default=None)) is not None:
-        listed[Slot(keys.due, oldest_first(due, key))] = b"{}"
+        listed[Slot(keys.used, oldest_first(thread.used_since, key))] = b""
+    if (due := owing.due_time(thread)) is not None:
+        listed[Slot(keys.due, oldest_first(due, key))] = b""
+    if thread.marked < len(thread.marks):
+        listed[format1.used_slot(keys, key, thread)] = b""  # So the backfill goes on with it.
+    if (owner := thread.last_owner) and thread.is_metered and thread.spent.tokens:
+        day, tokens = thread.spent
+        listed[Slot(keys.spent_by(owner), f"{day:06d}:{key}")] = b"%d" % tokens
     if thread.id is None:
+        if thread.deleted:
+            listed[
+                Slot(keys.deleted_of(owner) if owner else keys.ownerless, oldest_first(0, key))
+            ] = b""
         return listed
     summary = {"id": thread.id, "title": thread.title, "updated_at": iso(thread.prompted_at)}
     own_slot = Slot(keys.threads_of(thread.owner), newest_first(thread.prompted_at, key))
     listed[own_slot] = to_json(summary)
-    if asked := [wait for wait in undecided if wait.asks_people]:
+    if asked := [wait for wait in thread.undecided() if wait.asks_people]:
         sort_key = newest_first(asked[-1].asked_at, key)
         listed |= {Slot(name, sort_key): value for name, value in _inboxes(keys, thread, asked)}
     return listed
+
+
+def entry_of(keys: Keys, key: str, owner: Principal, mark: Mark) -> Entry:
+    if mark.voter:
+        return Entry(
+            Slot(keys.decided_by(owner.tenant, *mark.voter), newest_first(mark.at, key)), b""
+        )
+    if mark.usage:
+        slot = Slot(keys.usage(owner.tenant), f"{oldest_first(mark.at, key)}:{mark.position}")
+        return Entry(slot, to_json([owner.source, owner.id, mark.usage]))
+    return Entry(Slot(keys.audit(owner.tenant), oldest_first(mark.at, key)), iso(mark.at).encode())
 
 
 def _inboxes(keys: Keys, thread: Thread, asked: list[Wait]) -> Iterator[tuple[str, bytes]]:
@@ -83,9 +102,11 @@ def parse_sort_key(entry: Entry) -> tuple[int, str]:
     return int(number), key
 
 
-async def every_entry(store: Store, list_name: str, prefix: str = "") -> AsyncIterator[Entry]:
+async def every_entry(
+    store: Store, list_name: str, prefix: str = "", *, after: str = ""
+) -> AsyncIterator[Entry]:
     """Those whose sort keys are longer than `prefix`, and begin with it."""
-    after = prefix
+    after = max(after, prefix)
     while True:
         entries = await store.entries(list_name, after, _ENTRIES_A_READ)
         for entry in entries:
@@ -102,22 +123,15 @@ async def search_for(store: Store, keys: Keys, key: str, owner: Principal | None
     names, slots = [keys.due, keys.used, format1.due(keys), format1.used(keys)], []
     if owner:
         names += [keys.threads_of(owner), keys.inbox_of(owner), keys.confirmations(owner.tenant)]
-        names += [keys.many_roles(owner.tenant)]
+        names += [keys.many_roles(owner.tenant), keys.deleted_of(owner), keys.spent_by(owner)]
         names += [keys.inbox_for(owner.tenant, role) for role in ("reviewer", EVERY_ROLE)]
     for name in names:
         async for entry in every_entry(store, name):
             if parse_sort_key(entry)[1] == key:
                 slots.append(entry.slot)
-                items = from_json(entry.value)
+                items = from_json(entry.value or b"null")
                 if owner and isinstance(items, list):
                     roles = filter(None, (item["view"]["role"] for item in items))
                     named = (keys.inbox_for(owner.tenant, role) for role in roles)
                     slots += [Slot(inbox, entry.slot.sort_key) for inbox in named]
     return slots
-
-
-def _due_times(thread: Thread, undecided: list[Wait]) -> Iterator[float]:
-    # A running turn is listed from its claim on, since its instance may die at any moment.
-    if thread.tombstone or thread.notices or thread.owes_work:
-        yield thread.prompted_at
-    yield from (wait.expires_at for wait in undecided if wait.expires_at)

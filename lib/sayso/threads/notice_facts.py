@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sayso.conversation.grants import grant
+from sayso.data import present
 from sayso.threads.records import NoticeFacts, OwedNotice
 from sayso.threads.state import Thread
 from sayso.threads.views import View, call_view
@@ -14,8 +16,11 @@ def facts_of(thread: Thread, owed: OwedNotice) -> NoticeFacts:
     if owed.type == "turn.ended":
         failure, text = thread.failures.get(owed.subject), history.last_text(owed.subject)
         data = {"message_id": owed.subject, "text": text, "error": failure and dict(failure)}
-    elif owed.type == "call.unknown":
-        data = {"call_id": owed.subject, **call_view(history.call(owed.subject))}
+    elif owed.type in ("call.unknown", "grant.used"):
+        call = history.call(owed.subject)
+        data = {"call_id": call.id, **call_view(call), **present(grant_id=call.grant_id)}
+    elif owed.type.startswith("grant.") and owed.subject in history.grants:
+        data.update(View(thread, None).grant(grant(history, owed.subject)))
     else:
         data.update(View(thread, None).approval(history.wait(owed.subject)))
     owner = thread.owner

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 from collections.abc import Callable
-from contextvars import Context
 from typing import Any
 
 from sayso import invocation
@@ -45,16 +44,11 @@ class Courier:
         self._link = link
         self._busy: set[str] = set()
 
-    def dispatch(self, journal: Journal, context: Callable[[], Context]) -> None:
-        """Deliver beside the turn, before the invocation ends."""
-        called = invocation.current()
-        if called and journal.state.notices and journal.key not in self._busy:
-            called.spawn(self.deliver(journal), context())
+    def is_busy(self, journal: Journal) -> bool:
+        return journal.key in self._busy
 
     async def deliver(self, journal: Journal) -> int:
         """Try each owed notice once, in order. Never raises."""
-        if journal.key in self._busy:
-            return 0
         self._busy.add(journal.key)
         tried: set[str] = set()
         delivered = 0
@@ -82,7 +76,7 @@ class Courier:
                 )
         except Exception:
             gives_up = now() - owed.at > GIVE_UP_SECONDS
-            outlook = "It is too old to try again" if gives_up else "The sweep will try again"
+            outlook = "It is too old to try again" if gives_up else "It will be tried again"
             logger.exception("The notice %s was not delivered. %s.", id, outlook)
             return gives_up
         return True
@@ -90,9 +84,8 @@ class Courier:
     def _notice(self, thread: Thread, id: str, owed: OwedNotice) -> Notice:
         facts = facts_of(thread, owed)
         is_approval = owed.type.startswith("approval.")
-        link = self._link(
-            *(("approvals", owed.subject) if is_approval else ("chat", facts.thread_id))
-        )
+        view, subject = ("approvals", owed.subject) if is_approval else ("chat", facts.thread_id)
+        link = self._link(view, subject)
         return Notice(
             id=id, type=owed.type, at=iso(owed.at), app=self._app, link=link, **dict(facts)
         )

@@ -1,6 +1,6 @@
 """What a journal holds. This is the stored format: see docs/format.md before changing it."""
 
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Final, Literal, NamedTuple
 
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
@@ -23,6 +23,9 @@ NoticeType = Literal[
     "approval.expired",
     "approval.withdrawn",
     "call.unknown",
+    "grant.made",
+    "grant.used",
+    "grant.revoked",
     "turn.ended",
 ]
 
@@ -38,9 +41,13 @@ class Caller(Data):
     type: Literal["caller"] = "caller"
     principal: Principal
     context: dict[str, Any] | None = None
+    #: They have a limit of tokens a day, so the thread lists what it uses.
+    metered: bool | None = None
 
 
 class Prompted(Data):
+    """A reply begins: to a user's message, or to a note that calls have ended."""
+
     type: Literal["prompted"] = "prompted"
     message: Message
     reply_id: str
@@ -65,6 +72,29 @@ class Voted(Data):
     input: dict[str, Any] | None = None
     details: dict[str, Any] | None = None
     data: Any = None
+    remember: bool | None = None
+
+
+class CalledBack(Data):
+    """A call's result has come. Its wait may not have begun yet."""
+
+    type: Literal["callback"] = "callback"
+    hook_id: str
+    call_id: str
+    result: ToolResult
+
+
+class Withdrawn(Data):
+    """The owner took one wait back."""
+
+    type: Literal["withdrawn"] = "withdrawn"
+    hook_id: str
+
+
+class Revoked(Data):
+    type: Literal["revoked"] = "revoked"
+    grant_id: str
+    by: Principal
 
 
 class Expired(Data):
@@ -78,7 +108,10 @@ class Claimed(Data):
     type: Literal["claimed"] = "claimed"
     lease: str
     until: float
+    #: Nobody asked for this turn, so it counts as one of the few tries.
     by_sweep: bool | None = None
+    #: The turn is for the calls of earlier replies, and not for the last reply.
+    earlier: bool | None = None
 
 
 class StopAsked(Data):
@@ -97,10 +130,12 @@ class Released(Data):
     #: No client of the owner's was following the turn.
     unwatched: bool | None = None
     trace: str | None = None
+    #: As in the claim.
+    earlier: bool | None = None
 
 
 class LateResult(Data):
-    """From an instance that had lost the lease. It reaches the audit trail, never the history."""
+    """From a fenced instance or a late callback. It reaches the audit trail, not the history."""
 
     type: Literal["late"] = "late"
     call_id: str
@@ -119,6 +154,31 @@ class Rated(Data):
 class Notified(Data):
     type: Literal["notified"] = "notified"
     ids: tuple[str, ...]
+
+
+class Read(Data):
+    """Someone other than the owner read the conversation."""
+
+    type: Literal["read"] = "read"
+    by: Principal
+
+
+class Listed(Data):
+    """Changes nothing. Its write brings a thread of format 1 into today's lists."""
+
+    type: Literal["listed"] = "listed"
+
+
+class Mark(NamedTuple):
+    """An entry that one batch has left in a list that reaches across threads."""
+
+    kind: Literal["audit", "usage", "decided"]
+    at: float
+    position: int
+    #: The voter's source and id.
+    voter: tuple[str, str] | None = None
+    #: Input, output and cached tokens, by model.
+    usage: dict[str, list[int]] | None = None
 
 
 class NoticeFacts(Data):
@@ -147,7 +207,11 @@ class Deleted(Data):
     audit: tuple[dict[str, Any], ...] = ()
     #: Those that the thread still owed, by id.
     notices: dict[str, OwedNotice] | None = None
-    #: Retention has run out, so the tombstone goes too.
+    #: The thread's marks, how many of them are listed, and its day and tokens if it is metered.
+    marks: tuple[Mark, ...] = ()
+    marked: int = 0
+    spent: tuple[int, int] | None = None
+    #: Retention has run out or its owner is erased, so the tombstone goes too.
     whole: bool | None = None
 
 
@@ -164,6 +228,9 @@ Record = (
     | Prompted
     | Cut
     | Voted
+    | CalledBack
+    | Withdrawn
+    | Revoked
     | Expired
     | Claimed
     | StopAsked
@@ -171,6 +238,8 @@ Record = (
     | LateResult
     | Rated
     | Notified
+    | Read
+    | Listed
     | Deleted
     | Erased
 )

@@ -7,22 +7,28 @@
 
 While there is a lease, only its holder changes the history. Anyone may vote, or ask for a stop,
 at any time.
+
+A turn works on the last reply, or else on the calls that earlier replies left waiting when the chat
+went on. When such a call ends, a later reply reports it. `next_work` says which of these is owed.
 """
 
 from typing import Literal, Self, TypeVar
 
 from sayso.conversation import changes
 from sayso.conversation.history import History
-from sayso.messages import Message, Settlement, Wait
+from sayso.messages import Message, Settlement, ToolResult, Wait
 from sayso.principal import Principal
 from sayso.stores.base import EMPTY, Head
 from sayso.threads import records
 from sayso.threads.ballots import NO_VOTES, Ballot, Verdict, Vote
 from sayso.threads.keys import approval_id
-from sayso.threads.records import Batch, Caller, Ending, Failure, NoticeType, OwedNotice, Record
+from sayso.threads.marks import MARKS_A_WRITE, Spent, marks_of
+from sayso.threads.notice_causes import notice_of
+from sayso.threads.records import Batch, Caller, Ending, Failure, Mark, OwedNotice, Record
 
 Status = Literal["idle", "running", "waiting", "unfinished"]
 
+Work = Literal["reply", "earlier", "report"]
 SomeWait = TypeVar("SomeWait", bound=Wait)
 
 #: A thread moves on the list of last use at most this often.
@@ -52,15 +58,33 @@ class Thread:
         #: The last reply.
         self.reply_id: str | None = None
         self.ballots: dict[str, Ballot] = {}
+        #: The verdicts that no run has taken in yet, by the id of the wait.
+        self.decided: dict[str, Settlement] = {}
+        #: The first result that came by callback, by the id of its call.
+        self.callbacks: dict[str, ToolResult] = {}
+        #: The calls that have a late result in the audit trail.
+        self.late: frozenset[str] = frozenset()
+        #: The ids of grants that have been ended.
+        self.revoked: frozenset[str] = frozenset()
+        #: The calls of earlier replies have work to do that no verdict shows, as after a hand-off.
+        self.owes_earlier = False
+        #: The calls of earlier replies that have ended, and that the model has not been told of.
+        self.unreported: list[str] = []
+        #: The later reply that told of each such call, by the call's id.
+        self.reports: dict[str, str] = {}
+        #: The last reply is such a one.
+        self.is_reporting = False
         self.lease: records.Claimed | None = None
         #: How many changes the lease's holder has stored, which makes a repeated save harmless.
         self.changes_saved = 0
         self.stopping = False
         #: How the last turn ended. None from a claim until its release.
         self.ending: Ending | None = None
+        #: The replies that were stopped.
+        self.stopped: frozenset[str] = frozenset()
         #: No client of the owner's saw how it ended.
         self.unwatched = False
-        #: By reply id.
+        #: By reply id. Under None is that of the last turn for earlier replies.
         self.failures: dict[str | None, Failure] = {}
         self.ratings: dict[str, tuple[records.Rated, float]] = {}
         #: The turns in a row that nobody asked for, and that got nothing done.
@@ -71,6 +95,10 @@ class Thread:
         self.prompted_at = self.used_at = 0.0
         #: At most `USE_SECONDS` before `used_at`.
         self.used_since = 0.0
+        #: What it has left in the lists across threads, and how many of those are stored there.
+        self.marks: list[Mark] = []
+        self.marked = 0
+        self.spent = Spent()
         #: Its last deletion.
         self.deleted: records.Deleted | None = None
         #: The journal ends in this, so what precedes it may not have been erased yet.
@@ -88,6 +116,26 @@ class Thread:
             return self.caller.principal
         return self.deleted.owner if self.deleted else None
 
+    @property
+    def last_id(self) -> str | None:
+        return self.id or (self.deleted.thread_id if self.deleted else None)
+
+    @property
+    def is_metered(self) -> bool:
+        return bool(self.caller.metered if self.caller else self.deleted and self.deleted.spent)
+
+    def carried_into(self, tombstone: records.Deleted) -> records.Deleted:
+        """With what must outlast the thread, so that its entries and values can still be found."""
+        owner = self.last_owner
+        carried = {
+            "owner": owner.bare if owner else tombstone.owner,
+            "thread_id": None if tombstone.whole else self.last_id,
+            "marks": tuple(self.marks),
+            "marked": self.marked,
+            "spent": tuple(self.spent) if self.is_metered and not tombstone.whole else None,
+        }
+        return tombstone.model_copy(update=carried)
+
     def is_owned_by(self, person: Principal) -> bool:
         return self.caller is not None and self.owner.identity == person.identity
 
@@ -95,12 +143,23 @@ class Thread:
         return self.ballots.get(wait.hook_id, NO_VOTES)
 
     def undecided(self) -> list[Wait]:
-        return [wait for wait in self.history.pending.values() if not self.ballot(wait).verdict]
+        return [wait for id, wait in self.history.pending.items() if id not in self.decided]
 
-    def verdicts(self) -> dict[str, Settlement]:
-        """Those that no run has taken in yet, by the id of the wait."""
-        found = ((id, self.ballots.get(id, NO_VOTES).verdict) for id in self.history.pending)
-        return {id: verdict.settlement for id, verdict in found if verdict}
+    @property
+    def open_ids(self) -> list[str]:
+        """Those of every open call and pending wait."""
+        return [*self.history.open_calls, *self.history.pending]
+
+    def is_in_last_reply(self, id: str) -> bool:
+        return self.history.step_of(id).reply_id == self.reply_id
+
+    def is_being_stopped(self, wait: Wait) -> bool:
+        """A turn has been asked to stop, and will withdraw this."""
+        is_for_earlier = bool(self.lease and self.lease.earlier)
+        return self.stopping and self.is_earlier(wait.hook_id) == is_for_earlier
+
+    def is_earlier(self, id: str) -> bool:
+        return not self.is_in_last_reply(id)
 
     def as_decided(self, wait: SomeWait) -> SomeWait:
         """A wait as people should see it, with its edits and its verdict."""
@@ -118,8 +177,30 @@ class Thread:
         return self.lease is not None and self.lease.lease == holder
 
     @property
+    def next_work(self) -> Work | None:
+        """What the next turn is to do. A call that has just been decided comes first."""
+        if any(map(self.is_earlier, self.decided)):
+            return "earlier"
+        if self.owes_reply:
+            return "reply"
+        if self.owes_earlier and any(map(self.is_earlier, self.history.open_calls)):
+            return "earlier"
+        return "report" if self.unreported and not self._waits_for_its_owner else None
+
+    @property
+    def owes_reply(self) -> bool:
+        is_under_way = self.ending in ("handoff", "interrupted") or (self.lease and not self.ending)
+        return bool(is_under_way) or any(map(self.is_in_last_reply, self.decided))
+
+    @property
     def owes_work(self) -> bool:
-        return bool(self.lease or self.ending in ("handoff", "interrupted") or self.verdicts())
+        return self.lease is not None or self.next_work is not None
+
+    @property
+    def _waits_for_its_owner(self) -> bool:
+        """A later reply would push the last one, and what it asks of the owner, out of reach."""
+        last = (wait for id, wait in self.history.pending.items() if self.is_in_last_reply(id))
+        return any(not wait.needs_others or wait.tool_call_id is None for wait in last)
 
     def status(self, now: float) -> Status:
         if self.lease and self.lease.until > now:
@@ -137,16 +218,11 @@ class Thread:
         return twin
 
     def position_of(self, message: Message) -> int:
-        """In `history.all`. An edit has the id of the prompt that it replaces, and not its time."""
-        at = (
-            self.prompts[message.id]
-            if message.is_prompt
-            else self.history.position_of_step(message)
-        )
-        while (self.history.all[at].id, self.history.all[at].created_at) != (
-            message.id,
-            message.created_at,
-        ):
+        """In `history.all`. An edit has the id of the prompt that it replaces, and a later time."""
+        if not message.is_prompt:
+            return self.history.position_of_step(message)
+        messages, at = self.history.all, self.prompts[message.id]
+        while messages[at].id != message.id or messages[at].created_at != message.created_at:
             at -= 1
         return at
 
@@ -154,30 +230,36 @@ class Thread:
         self.begin(position, batch)
         for index, record in enumerate(batch.records):
             self.apply(record, batch, index)
-        self.size += size
-        self.value_bytes += batch.value_bytes or 0
+        self.end(batch, size)
 
     def begin(self, position: int, batch: Batch) -> None:
         self.head, self.format, self.tombstone = Head(position, batch.token), batch.format, None
 
+    def end(self, batch: Batch, size: int) -> None:
+        self.size += size
+        self.value_bytes += batch.value_bytes or 0
+        if self.last_owner is None or (self.tombstone and self.tombstone.whole):
+            return
+        for mark in marks_of(self.head.position, batch, self.history):
+            self.marks.append(mark)
+            if mark.usage:
+                self.spent = self.spent.after(mark)
+        if batch.format > 1:
+            self.marked = min(len(self.marks), self.marked + MARKS_A_WRITE)
+
     def apply(self, record: Record, batch: Batch, index: int) -> None:
         at = batch.at
         match record.type:
-            case "message" | "part" | "settled" | "started" | "held" | "kept" | "ended":
+            case "message" | "part" | "settled" | "started" | "shared" | "held" | "kept" | "ended":
                 self._change(record)
             case "claimed":
                 self._claim(record)
             case "released":
                 self._release(record, at)
-            case "voted":
-                wait = self.history.wait(record.hook_id)
-                self.ballots[wait.hook_id] = self.ballot(wait).with_vote(wait, Vote(record, at))
-                self._use(at)
-                self.vain_tries = 0
-            case "expired":
-                wait = self.history.wait(record.hook_id)
-                verdict = Verdict("expired", wait.on_expiry())
-                self.ballots[wait.hook_id] = self.ballot(wait)._replace(verdict=verdict)
+            case "voted" | "callback" | "expired" | "withdrawn":
+                self._decide(record, at)
+            case "revoked":
+                self.revoked |= {record.grant_id}
             case "prompted":
                 self._prompt(record, at)
             case "opened":
@@ -194,9 +276,11 @@ class Thread:
                 self.notices = {id: n for id, n in self.notices.items() if id not in record.ids}
             case "deleted":
                 self._delete(record, at)
-            case "late" | "erased":
+            case "late":
+                self.late |= {record.call_id}
+            case "erased" | "read" | "listed":
                 pass
-        if batch.notify and (owed := self._notice_of(record)):
+        if batch.notify and (owed := notice_of(record, self.history, self.ballots, self.reply_id)):
             self.notices[f"ntc{batch.token}{index}"] = OwedNotice(
                 type=owed[0], subject=owed[1], at=at
             )
@@ -208,27 +292,105 @@ class Thread:
         self.changes_saved += 1
         if changes.is_progress(change):
             self.vain_tries = 0
+        if change.type == "settled":
+            self.decided.pop(change.hook_id, None)
+            # A new message closed it, and its sub-agent has yet to hear of that.
+            self.owes_earlier |= not self.lease and bool(self.history.ancestors(change.hook_id))
+        elif change.type == "part" and change.part.type == "hook":
+            self._note_verdict(change.part.hook_id)
+        elif change.type == "ended" and self._is_to_be_reported(change.call_id):
+            self.unreported.append(change.call_id)
+
+    def _is_to_be_reported(self, call_id: str) -> bool:
+        """The owner needs no report of what they ended themselves."""
+        if self.stopping or self.is_in_last_reply(call_id):
+            return False
+        call = self.history.call(call_id)
+        is_withdrawn = (
+            call.waits
+            and call.waits[-1].status == "cancelled"
+            and call.waits[-1].hook_id in self.ballots
+        )
+        return not (is_withdrawn or call.step.parent_call_id)
+
+    def _decide(
+        self,
+        record: records.Voted | records.CalledBack | records.Expired | records.Withdrawn,
+        at: float,
+    ) -> None:
+        id, seen = record.hook_id, len(self.history.all)
+        ballot = self.ballots.get(id, NO_VOTES)
+        if record.type == "voted":
+            ballot = ballot.with_vote(self.history.wait(id), Vote(record, at, seen))
+        elif record.type == "callback":
+            self.callbacks[record.call_id] = record.result
+            result = Settlement("resolved", record.result.model_dump(exclude_none=True))
+            ballot = Ballot(verdict=Verdict("answered", result, seen))
+        elif record.type == "expired":
+            ballot = ballot._replace(
+                verdict=Verdict("expired", self.history.wait(id).on_expiry(), seen)
+            )
+        else:
+            ballot = ballot._replace(verdict=Verdict("superseded", Settlement("cancelled"), seen))
+        self.ballots[id] = ballot
+        self._note_verdict(id)
+        if record.type != "expired":
+            self._use(at)
+            self.vain_tries = 0
+
+    def _note_verdict(self, wait_id: str) -> None:
+        verdict = self.ballots.get(wait_id, NO_VOTES).verdict
+        if verdict and wait_id in self.history.pending:
+            self.decided[wait_id] = verdict.settlement
 
     def _claim(self, record: records.Claimed) -> None:
         if not self.is_leased_by(record.lease):
             self.changes_saved = 0
-        self.lease, self.ending = record, None
+            self._drop_lease()
+        self.lease = record
         self.vain_tries += bool(record.by_sweep)
-        self.failures.pop(self.reply_id, None)
+        self.failures.pop(None if record.earlier else self.reply_id, None)
+        if record.earlier:
+            self.owes_earlier = True
+        else:
+            self.ending = None
 
     def _release(self, record: records.Released, at: float) -> None:
-        self.lease, self.stopping, self.ending = None, False, record.ending
-        self.trace, self.unwatched = record.trace or self.trace, bool(record.unwatched)
+        self._drop_lease()
+        if self.stopping and record.earlier and record.ending == "stopped":
+            self.unreported = []
+        self.stopping = False
         self._use(at)
         if record.failure:
-            self.failures[self.reply_id] = record.failure
+            self.failures[None if record.earlier else self.reply_id] = record.failure
+        if record.ending == "failed":
+            self.vain_tries = 0
+        if record.earlier:
+            self.owes_earlier = record.ending in ("handoff", "interrupted")
+        else:
+            self.ending, self.unwatched = record.ending, bool(record.unwatched)
+            self.trace = record.trace or self.trace
+            if record.ending == "stopped" and self.reply_id:
+                self.stopped |= {self.reply_id}
+
+    def _drop_lease(self) -> None:
+        """If it has run out in the middle of the last reply, that reply is still owed."""
+        if self.lease and self.ending is None:
+            self.ending = "handoff"
+        self.lease = None
 
     def _prompt(self, record: records.Prompted, at: float) -> None:
+        message = record.message
         if not self.replies:
-            self.title = " ".join(record.message.text[:200].split())[:80]
-        self._note_position(record.message)
-        self.history.add(record.message)
-        self.reply_id = self.replies[record.message.id] = record.reply_id
+            self.title = _title(message)
+        self._note_position(message)
+        self.history.add(message)
+        self.owes_earlier = bool(self.history.open_calls) and (self.owes_earlier or self.owes_reply)
+        self.reply_id = self.replies[message.id] = record.reply_id
+        self.is_reporting = message.reports is not None
+        if message.reports:
+            self.reports.update(dict.fromkeys(message.reports, record.reply_id))
+            self.unreported = []
         # Nobody drives the new reply yet. A lease that is still here has run out.
         self.lease, self.stopping, self.ending = None, False, "handoff"
         self.trace, self.vain_tries, self.prompted_at = None, 0, at
@@ -236,11 +398,13 @@ class Thread:
 
     def _note_position(self, message: Message) -> None:
         at = self.prompts.get(message.id)
-        if message.is_prompt and (at is None or at in self.history.cut):
+        is_users = message.is_prompt and not message.parent_call_id
+        if is_users and (at is None or at in self.history.cut):
             self.prompts[message.id] = len(self.history.all)
 
     def _cut(self, start: int) -> None:
-        self.history.cut |= frozenset(range(start, len(self.history.all)))
+        self.history.cut_from(start)
+        self.unreported = [id for id in self.unreported if self.history.position_of(id) < start]
         for message in self.history.all[start:]:
             self.replies.pop(message.id, None)
 
@@ -249,6 +413,9 @@ class Thread:
         Thread.__init__(self)
         self.head, self.format, self.tombstone, self.life = head, format, record, head.token
         self.deleted, self.notices = record, dict(record.notices or {})
+        if not record.whole:
+            self.marks, self.marked = list(record.marks), record.marked
+            self.spent = Spent(*record.spent or ())
         self._use(at)
 
     def _use(self, at: float) -> None:
@@ -256,20 +423,8 @@ class Thread:
         if not 0 <= at - self.used_since <= USE_SECONDS:
             self.used_since = at
 
-    def _notice_of(self, record: Record) -> tuple[NoticeType, str] | None:
-        match record:
-            case changes.PartAdded(part=Wait(hook_id=id)):
-                kind: NoticeType = "approval.asked"
-            case records.Voted(hook_id=id) if self.ballots[id].verdict:
-                kind = "approval.decided"
-            case records.Expired(hook_id=id):
-                kind = "approval.expired"
-            case changes.WaitSettled(hook_id=id, status="cancelled"):
-                kind = "approval.withdrawn"
-            case changes.CallEnded(call_id=id, result=result) if result.status == "unknown":
-                return "call.unknown", id
-            case records.Released(unwatched=True, ending="done" | "failed") if self.reply_id:
-                return "turn.ended", self.reply_id
-            case _:
-                return None
-        return (kind, id) if self.history.wait(id).asks_people else None
+
+def _title(prompt: Message) -> str:
+    names = (part.filename for part in prompt.parts if part.type == "file")
+    text = prompt.text or next(filter(None, names), "")
+    return " ".join(text[:200].split())[:80]

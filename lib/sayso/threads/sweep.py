@@ -1,105 +1,141 @@
-"""The scheduled round: expire approvals, carry turns on, send owed notices, apply retention."""
+"""The scheduled round. It finds work whose wake-up was lost, and applies retention."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from sayso import invocation
 from sayso.errors import SaysoError, StoreError, logger
 from sayso.ids import now
 from sayso.threads import format1
-from sayso.threads.deleting import finish_deleting, retire
+from sayso.threads.attending import Attendant
+from sayso.threads.deleting import retire
 from sayso.threads.journal import Journal
 from sayso.threads.lists import every_entry, parse_sort_key
-from sayso.threads.notices import Courier
-from sayso.threads.plans import closing, leasing
 from sayso.threads.state import USE_SECONDS
-from sayso.threads.turns import Turns
-from sayso.threads.watch import Watch
 
-#: Given a journal, and the time that its list has for it.
-Visit = Callable[[Journal, float], Awaitable[None]]
+#: A thread's key, and the time that its list has for it.
+Listed = tuple[str, float]
 
 _AT_ONCE = 16
-_COUNTS = ("expired", "resumed", "abandoned", "notices", "removed", "failed")
+#: No visit begins once this share of the invocation's time has gone.
+_LAST_VISIT = 0.6
+_COUNTS = ("expired", "resumed", "abandoned", "woken", "notices", "removed", "failed")
 
 
 class Sweep:
-    def __init__(self, turns: Turns, courier: Courier | None, keep_days: float | None) -> None:
-        self._turns = turns
-        self._courier = courier
+    def __init__(self, attendant: Attendant, keep_days: float | None) -> None:
+        self._attendant = attendant
+        self._turns = attendant.turns
+        self._keys = attendant.turns.journals.keys
         self._keep_days = keep_days
         self._counts = Counter(dict.fromkeys(_COUNTS, 0))
         self._more = False
+        self._owing_notices: list[Listed] = []
+        called = invocation.current()
+        assert called is not None
+        self._called = called
 
     async def run(self) -> dict[str, int]:
-        """What was done, and whether time ran out with `more` to do."""
-        keys = self._turns.journals.keys
-        # Each list has a round of its own, so that slow turns can't keep old threads from going.
-        rounds = [self._round(name, now(), self._attend) for name in (keys.due, format1.due(keys))]
-        if self._keep_days is not None:
-            before = now() - self._keep_days * format1.DAY
-            rounds.append(
-                self._round(keys.used, before, partial(self._retire, before, USE_SECONDS))
-            )
-            retire_old = partial(self._retire, before, format1.DAY)
-            rounds.append(self._round(format1.used(keys), before, retire_old, unit=format1.DAY))
-        for outcome in await asyncio.gather(*rounds, return_exceptions=True):
+        """What was done, and whether there is `more` to do."""
+        self._called.has_waited = True
+        # Side by side, so that slow turns can't keep old threads from going.
+        rounds = await asyncio.gather(self._work(), self._retention(), return_exceptions=True)
+        for outcome in rounds:
             if isinstance(outcome, BaseException):
                 raise outcome
         return {**self._counts, "more": self._more}
 
-    async def _round(self, list_name: str, up_to: float, visit: Visit, unit: float = 0.001) -> None:
-        places, called = asyncio.Semaphore(_AT_ONCE), invocation.current()
-        visits: set[asyncio.Task[None]] = set()
+    async def set_timers(self, up_to: float) -> None:
+        """For a server's own round: it only wakes threads."""
+        async for key, at in self._due(up_to):
+            await self._attendant.ask(key, at)
+        await self._retention()
+
+    async def _work(self) -> None:
+        """Notices come last, so that a silent receiver keeps no call from running."""
+        await self._round(self._due(now()), self._attend)
+        await self._round(_each_of(self._owing_notices), self._deliver)
+
+    async def _retention(self) -> None:
+        if self._keep_days is None:
+            return
+        before = now() - self._keep_days * format1.DAY
+        lists = [
+            (self._keys.used, 0.001, USE_SECONDS),
+            (format1.used(self._keys), format1.DAY, format1.DAY),
+        ]
+        for name, unit, span in lists:
+
+            async def visit(key: str, at: float, span: float = span) -> None:
+                is_gone = await retire(await self._turns.open(key), before, last_use_by=at + span)
+                self._counts["removed"] += is_gone
+
+            await self._round(self._listed(name, before, unit), visit)
+
+    async def _due(self, up_to: float) -> AsyncIterator[Listed]:
+        for name in (self._keys.due, format1.due(self._keys)):
+            async for listed in self._listed(name, up_to):
+                yield listed
+
+    async def _listed(self, name: str, up_to: float, unit: float = 0.001) -> AsyncIterator[Listed]:
+        async for entry in every_entry(self._turns.journals.store, name):
+            number, key = parse_sort_key(entry)
+            if number * unit > up_to:
+                return
+            yield key, number * unit
+
+    async def _round(
+        self, threads: AsyncIterator[Listed], visit: Callable[[str, float], Awaitable[None]]
+    ) -> None:
+        places, visits = asyncio.Semaphore(_AT_ONCE), set[asyncio.Task[None]]()
         try:
-            async for entry in every_entry(self._turns.journals.store, list_name):
-                number, key = parse_sort_key(entry)
-                if number * unit > up_to:
-                    break
+            async for key, at in threads:
                 await places.acquire()
-                if called and called.share_used > 0.6:
+                if self._called.share_used > _LAST_VISIT:
                     self._more = True
                     break
-                visits.add(task := asyncio.create_task(self._visit(key, number * unit, visit)))
+                visits.add(task := asyncio.create_task(self._counting_failure(key, visit(key, at))))
                 task.add_done_callback(visits.discard)
                 task.add_done_callback(lambda _: places.release())
         finally:
             await asyncio.gather(*visits)
 
-    async def _visit(self, key: str, listed_at: float, visit: Visit) -> None:
+    async def _counting_failure(self, key: str, visit: Awaitable[None]) -> None:
         try:
-            await visit(await self._turns.open(key), listed_at)
+            await visit
         except SaysoError as error:
             level = logger.warning if isinstance(error, StoreError) else logger.error
             level("The sweep passed over the thread %s: %s", key, error.message)
             self._counts["failed"] += 1
 
-    async def _attend(self, journal: Journal, due: float) -> None:
-        expired = await journal.commit(closing.expire)
-        self._counts["expired"] += expired
-        thread = journal.state
-        if thread.tombstone:
-            await finish_deleting(journal)
-        elif thread.status(now()) == "unfinished":
-            await self._carry_on(journal)
-        if self._courier:
-            delivered = await self._courier.deliver(journal)
-            self._counts["notices"] += delivered
-
-    async def _carry_on(self, journal: Journal) -> None:
-        if journal.state.vain_tries >= leasing.MAX_VAIN_TRIES:
-            abandoned = await journal.commit(leasing.give_up)
-            self._counts["abandoned"] += abandoned
+    async def _attend(self, key: str, at: float) -> None:
+        """A wake-up gives a turn a whole invocation. Only while this one is as good is it used."""
+        if not self._called.is_fresh and await self._attendant.ask(key, at):
+            self._counts["woken"] += 1
             return
-        # A try counts only if it had the time that any try would have.
-        called = invocation.current()
-        await self._turns.carry_on(journal, is_a_try=called is None or called.is_fresh)
-        if (turn := self._turns.of(journal)) and turn.reply_id:
-            self._counts["resumed"] += 1
-            await Watch(self._turns, journal, turn.reply_id).wait()
+        journal = await self._turns.open(key)
+        await self._let_woken_turn_end(journal)
+        done = await self._attendant.attend(journal, ignores_backoff=True)
+        self._counts.update(done)
+        self._more |= journal.state.ending == "handoff" and not journal.state.lease
+        if journal.state.notices:
+            self._owing_notices.append((key, at))
 
-    async def _retire(self, before: float, span: float, journal: Journal, listed_at: float) -> None:
-        is_gone = await retire(journal, before, last_use_by=listed_at + span)
-        self._counts["removed"] += is_gone
+    async def _let_woken_turn_end(self, journal: Journal) -> None:
+        """Whoever sweeps expects owed work to be done after it, also if a wake-up came first."""
+        turn, deadline = self._turns.of(journal), self._called.deadline
+        if turn and turn.is_driving and not turn.watchers:
+            left = deadline and deadline - self._called.reserve - asyncio.get_running_loop().time()
+            await asyncio.wait([turn.ended], timeout=left)
+
+    async def _deliver(self, key: str, at: float) -> None:
+        journal = await self._turns.open(key)
+        await journal.refresh()
+        delivered = await self._attendant.deliver(journal)
+        self._counts["notices"] += delivered
+
+
+async def _each_of(threads: list[Listed]) -> AsyncIterator[Listed]:
+    for listed in threads:
+        yield listed

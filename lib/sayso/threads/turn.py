@@ -21,7 +21,8 @@ from sayso.conversation.draft import Draft
 from sayso.conversation.history import History
 from sayso.errors import LimitError, SaysoError, StoreError, UnexpectedError, logger
 from sayso.ids import new_id, now
-from sayso.messages import Message, total_usage
+from sayso.messages import Message, ToolResult, total_usage
+from sayso.threads.ballots import NO_VOTES
 from sayso.threads.config import Config
 from sayso.threads.journal import Journal
 from sayso.threads.keys import wait_prefix
@@ -52,11 +53,14 @@ class Watcher(Protocol):
 class Turn(Host):
     retries = True
 
-    def __init__(self, config: Config, journal: Journal) -> None:
+    def __init__(self, config: Config, journal: Journal, lease: Lease | None = None) -> None:
         self.journal = journal
-        self.lease = Lease(new_id(""), config.lease_seconds)
+        self.lease = lease or Lease(new_id(""), config.lease_seconds)
         self.id_prefix = wait_prefix(journal.key)
+        #: None if it works on the calls of earlier replies.
         self.reply_id: str | None = None
+        #: Takes the thread over in this turn's release, if other work is owed.
+        self.next_lease = Lease(new_id(""), config.lease_seconds)
         self.drafts: dict[str, Draft] = {}
         self.watchers: list[Watcher] = []
         #: Why the turn could not be saved. It is then stranded, until it is rescued.
@@ -66,6 +70,8 @@ class Turn(Host):
         #: Set once that claim is stored, or never will be.
         self.opened = asyncio.Event()
         self.has_claimed = False
+        #: How it ended, or the last of the turns that it handed the thread on to.
+        self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._config = config
         self._run: Run | None = None
         self._history = History()
@@ -96,13 +102,29 @@ class Turn(Host):
         if self.journal.state.size > MAX_THREAD_BYTES * 1.5:
             raise LimitError("This thread is full. Start a new one.", code="thread_full")
 
+    @property
+    def revoked_grants(self) -> frozenset[str]:
+        return self.journal.state.revoked
+
+    def callback_for(self, wait_id: str) -> ToolResult | None:
+        verdict = self.journal.state.ballots.get(wait_id, NO_VOTES).verdict
+        is_answered = verdict is not None and verdict.status == "answered"
+        return (
+            ToolResult.model_validate(verdict.settlement.resolution)
+            if verdict and is_answered
+            else None
+        )
+
     def hear(self, draft: Draft) -> None:
         self.drafts[draft.id] = draft
         for watcher in self.watchers:
             watcher.wake()
 
-    async def drive(self, thread: Thread, budget: Budget) -> None:
-        """Run the agent on `thread`, which holds this turn's claim, and release it."""
+    def aim_at(self, thread: Thread) -> None:
+        self.reply_id = None if thread.lease and thread.lease.earlier else thread.reply_id
+
+    async def drive(self, thread: Thread, budget: Budget) -> str:
+        """Run the agent on `thread`, which holds this turn's claim, release it, and say how."""
         config, began, self._began_fresh = self._config, now(), budget.fresh
         tick = min(_POLL_SECONDS, self.lease.seconds / 4)
         self._keeper = asyncio.get_running_loop().call_later(tick, self._start_keeping, tick)
@@ -121,7 +143,7 @@ class Turn(Host):
             self._span.turn_ended(line)
         if self.has_claimed or self.unsaved_because:
             turn_log.info("%s", json.dumps(line))
-        await config.tracer.flush()
+        return ending
 
     async def rescue(self) -> None:
         """Store what a stranded turn could not. Raises StoreError while the store is still away."""
@@ -136,7 +158,7 @@ class Turn(Host):
 
     async def _drive_to_release(self, thread: Thread, budget: Budget) -> str:
         def release(write: Write, report: Report) -> Ending | None:
-            return leasing.release_unless_decided(write, self.lease, report)
+            return leasing.release_and_go_on(write, report, self.lease, self.next_lease)
 
         try:
             while True:
@@ -155,13 +177,16 @@ class Turn(Host):
         """The serverless recipe: load the messages, register the decisions, run, defer the rest."""
         config, self._history = self._config, thread.history.copy()
         try:
-            ctx = config.ctx(thread.caller, thread.id)
-            setup = Setup(config.model, ctx, budget, config.tracer, thread.reply_id or "")
-            answers = Answers(thread.verdicts(), defer_all=True)
+            ctx, around = await config.ctx(thread.caller, thread.id), config.agent.around_tool
+            setup = Setup(config.model, ctx, budget, config.tracer, thread.reply_id or "", around)
+            is_own = thread.is_in_last_reply if self.reply_id else thread.is_earlier
+            verdicts = {id: verdict for id, verdict in thread.decided.items() if is_own(id)}
+            answers = Answers(verdicts, defer_all=True)
             self._run = Run(config.agent, self._history, answers, self, setup)
             if self.opening is None:
                 self._stop_if_told()
-            self._status, error, unsaved = await self._run.drive()
+            only_calls = None if self.reply_id else _earlier_calls(thread)
+            self._status, error, unsaved = await self._run.drive(only_calls)
             self._changes += unsaved
         except Exception as raised:
             self._status, error = "error", raised
@@ -213,16 +238,27 @@ class Turn(Host):
         async def keep() -> None:
             while True:
                 with suppress(SaysoError):
-                    await self.journal.commit(lambda write: leasing.renew(write, self.lease))
+                    await self._keep_lease(tick)
                 await asyncio.sleep(tick)
 
         self._keeper = asyncio.create_task(keep())
+
+    async def _keep_lease(self, tick: float) -> None:
+        def renew(write: Write) -> bool:
+            return leasing.renew(write, self.lease)
+
+        if renew(Write(self.journal.state, now(), notify=False)):
+            await self.journal.commit(renew)
+        else:
+            await self.journal.poll(tick)
 
     async def _record_late_results(self) -> None:
         changes, self._changes = self._changes if self.has_claimed else [], []
         ended = (self._history.call(each.call_id) for each in changes if each.type == "ended")
         try:
-            if calls := [call for call in ended if call.part.started_at]:
+            if calls := [
+                call for call in ended if call.part.started_at and not call.result_from_wait
+            ]:
                 await self._commit(lambda write: leasing.record_late_results(write, calls))
         except SaysoError as error:
             logger.error("A late result could not be added to the audit trail: %s", error.message)
@@ -246,6 +282,11 @@ class Turn(Host):
             "model_ms": sum(step.duration_ms or 0 for step in steps),
             "usage": usage.model_dump(),
         }
+
+
+def _earlier_calls(thread: Thread) -> list[str]:
+    earlier = filter(thread.is_earlier, thread.history.open_calls)
+    return [id for id in earlier if not thread.history.step_of(id).parent_call_id]
 
 
 def _presentable(error: Exception) -> SaysoError:

@@ -44,7 +44,37 @@ class Turns:
 
     async def start(self, journal: Journal, plan: Claiming[Value]) -> Value:
         """Commit a plan, and drive the thread if the plan claimed it."""
+        return await self._start(Turn(self.config, journal), plan)
+
+    async def carry_on(self, journal: Journal, *, is_a_try: bool = False) -> Turn | None:
+        """The turn that now does what the thread owes. None if nothing is left for it to do."""
         turn = Turn(self.config, journal)
+        await self._start(turn, lambda w, lease: leasing.carry_on(w, lease, is_a_try=is_a_try))
+        return turn if turn.has_claimed else None
+
+    async def start_with_votes(self, journal: Journal, plan: Claiming[Value]) -> Value:
+        """As `start`, but a yes is stored only if this deployment can run the call.
+
+        The run begins on the state that the plan would leave, and its first save carries the
+        plan. Nothing starts before that save, so if another writer comes first, no harm is done.
+        """
+        turn = Turn(self.config, journal)
+        write, value = await self._checked(journal, lambda write: plan(write, turn.lease))
+        if not write.records:
+            return value
+        if write.thread.is_leased_by(turn.lease.id) and write.thread.decided:
+
+            def opening(again: Write) -> None:
+                if again.thread.head == write.before.head:
+                    with suppress(SaysoError):  # Such as an expiry since. `start` will refuse.
+                        plan(again, turn.lease)
+
+            if await self._merge(turn, write.thread, opening):
+                return value
+        return await self.start(journal, plan)
+
+    async def _start(self, turn: Turn, plan: Claiming[Value]) -> Value:
+        journal = turn.journal
         try:
             value = await journal.commit(lambda write: plan(write, turn.lease))
         except (StoreError, asyncio.CancelledError):
@@ -57,30 +87,6 @@ class Turns:
             self._spawn(turn, journal.state)
         return value
 
-    async def start_with_votes(self, journal: Journal, plan: Claiming[Value]) -> Value:
-        """As `start`, but a yes is stored only if this deployment can run the call.
-
-        The run begins on the state that the plan would leave, and its first save carries the
-        plan. Nothing starts before that save, so if another writer comes first, no harm is done.
-        """
-        turn = Turn(self.config, journal)
-        write, value = await self._checked(journal, lambda write: plan(write, turn.lease))
-        if not write.records:
-            return value
-        if write.thread.is_leased_by(turn.lease.id) and write.thread.verdicts():
-
-            def opening(again: Write) -> None:
-                if again.thread.head == write.before.head:
-                    with suppress(SaysoError):  # Such as an expiry since. `start` will refuse.
-                        plan(again, turn.lease)
-
-            if await self._merge(turn, write.thread, opening):
-                return value
-        return await self.start(journal, plan)
-
-    async def carry_on(self, journal: Journal, *, is_a_try: bool = False) -> None:
-        await self.start(journal, lambda w, lease: leasing.carry_on(w, lease, is_a_try=is_a_try))
-
     async def _checked(
         self, journal: Journal, plan: Callable[[Write], Value]
     ) -> tuple[Write, Value]:
@@ -89,7 +95,7 @@ class Turns:
             votes = [record for record in write.records if record.type == "voted"]
             waits = [write.thread.history.wait(vote.hook_id) for vote in votes if vote.granted]
             try:
-                for wait in {wait.label: wait for wait in waits}.values():
+                for wait in {(wait.agent, wait.label): wait for wait in waits}.values():
                     await self.config.tool_for(write.thread, wait)
                 return write, value
             except SaysoError:
@@ -116,19 +122,28 @@ class Turns:
         called = invocation.current()
         assert called is not None
         deadline = called.deadline and called.deadline - called.reserve
-        turn.reply_id = thread.reply_id
+        turn.aim_at(thread)
         budget = Budget(deadline, fresh=called.is_fresh)
         called.spawn(self._drive(turn, thread, budget), self.config.tracer.context())
 
-    async def _drive(self, turn: Turn, thread: Thread, budget: Budget) -> None:
-        key = turn.journal.key
+    async def _drive(self, first: Turn, thread: Thread, budget: Budget) -> None:
+        """Drive a turn, and each that its release hands the thread on to."""
+        turn, journal, ending = first, first.journal, "unsaved"
         try:
-            await turn.drive(thread, budget)
+            while True:
+                ending = await turn.drive(thread, budget)
+                if not (thread := journal.state).is_leased_by(turn.next_lease.id):
+                    break
+                turn, budget.fresh = Turn(self.config, journal, turn.next_lease), False
+                turn.has_claimed, turn.ended, self._driving[journal.key] = True, first.ended, turn
+                turn.aim_at(thread)
         finally:
-            if self._driving.get(key) is turn:
-                del self._driving[key]
+            if self._driving.get(journal.key) is turn:
+                del self._driving[journal.key]
             if turn.unsaved_because:
                 self._strand(turn)
+            first.ended.set_result(ending)
+        await self.config.tracer.flush()
 
     def _strand(self, turn: Turn) -> None:
         """No tool starts while the store is away, so the turns that hold results are few.

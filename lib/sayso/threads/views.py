@@ -1,14 +1,17 @@
 """What people are shown of a thread. Each person sees only what is meant for them."""
 
 from collections.abc import Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from sayso.conversation.calls import Call
+from sayso.conversation.grants import Grant, grants
+from sayso.errors import SaysoError
 from sayso.ids import iso
-from sayso.messages import Message, QuestionWait, ToolResult, Wait
+from sayso.messages import ApprovalWait, Message, Part, QuestionWait, ToolResult, Wait
 from sayso.messages.parts import ResultStatus
+from sayso.messages.remember import Remember
 from sayso.principal import Principal
-from sayso.threads import access
+from sayso.threads import access, guests
 from sayso.threads.ballots import Vote
 from sayso.threads.like_calls import LikeCalls
 from sayso.threads.records import Failure
@@ -21,6 +24,7 @@ class VoteView(TypedDict):
     granted: bool | None
     reason: str | None
     edited: bool
+    remember: bool
     data: Any
 
 
@@ -31,6 +35,11 @@ class CallView(TypedDict):
     at: str
     #: Present on a call that still waits to start.
     open: NotRequired[bool]
+
+
+class AgentView(TypedDict):
+    name: str
+    task: str
 
 
 class ApprovalView(TypedDict):
@@ -56,6 +65,26 @@ class ApprovalView(TypedDict):
     outcome: ResultStatus | None
     earlier_calls: list[CallView]
     earlier_calls_omitted: int
+    agents: list[AgentView]
+    remember: dict[str, Any] | None
+    refusal: dict[str, Any] | None
+    #: After a decision: False if it came once the others had settled the matter.
+    counted: NotRequired[bool]
+
+
+class GrantView(TypedDict):
+    id: str
+    call_id: str | None
+    tool: str
+    agents: list[str]
+    #: The arguments that must stay as they were approved, and those that may differ.
+    input: dict[str, Any]
+    vary: list[str]
+    uses_left: int
+    #: What is left of each total.
+    left: dict[str, float]
+    by: list[str]
+    expires_at: str
 
 
 class View:
@@ -69,16 +98,36 @@ class View:
         self.thread = thread
         self.person = person
         self.is_owners = person is not None and thread.is_owned_by(person)
+        self.is_guests = self.is_owners and person is not None and person.is_guest
         self._like_calls = LikeCalls(thread.history)
 
     def messages(self, messages: Sequence[Message]) -> list[Message]:
         """With the decisions that no run has acted on yet filled in."""
-        return [self._message(each) for each in messages if each.role in ("user", "assistant")]
+        shown = (
+            m for m in messages if m.role == "assistant" or (m.is_prompt and not m.parent_call_id)
+        )
+        return [self._message(message) for message in shown]
 
     def approval(self, wait: Wait) -> ApprovalView:
-        thread, current, result = self.thread, self._wait(wait), result_of(self.thread, wait)
+        whole = self._approval(wait)
+        if not self.is_guests:
+            return whole
+        by_them = [self.thread.is_owned_by(vote.cast.by) for vote in self.thread.ballot(wait).votes]
+        return cast(ApprovalView, guests.shown_approval(whole, wait, by_them))
+
+    def result_of(self, wait: Wait) -> ToolResult | None:
+        """That of the call which waits, once it has one."""
+        if wait.tool_call_id is None:
+            return None
+        call = self.thread.history.call(wait.tool_call_id)
+        return guests.shown_result(call) if self.is_guests else call.part.result
+
+    def _approval(self, wait: Wait) -> ApprovalView:
+        thread, current, result = self.thread, self._wait(wait), self.result_of(wait)
         ballot = thread.ballot(wait)
-        earlier, omitted = self._like_calls.of(wait, thread.history.position_of(wait.hook_id))
+        earlier, omitted = self._like_calls.of(wait, access.seen_up_to(thread, wait, self.person))
+        above = map(thread.history.call, thread.history.ancestors(wait.hook_id)[::-1])
+        bounds = wait.remember if isinstance(wait, ApprovalWait) else None
         return {
             "id": current.hook_id,
             "kind": wait.kind,
@@ -100,6 +149,43 @@ class View:
             "outcome": result.status if result else None,
             "earlier_calls": [call_view(call, brief=True) for call in earlier],
             "earlier_calls_omitted": omitted,
+            "agents": [{"name": call.part.name, "task": call.input["task"]} for call in above],
+            "remember": _bounds_view(bounds) if bounds else None,
+            "refusal": wait.refusal if isinstance(wait, QuestionWait) else None,
+        }
+
+    def waits(self) -> list[dict[str, Any]]:
+        """All that the thread waits for, in any of its replies."""
+        return [
+            {
+                "id": self.thread.as_decided(wait).hook_id,
+                "kind": wait.kind,
+                "tool": None if self.is_guests and not guests.is_theirs(wait) else wait.label,
+                "call_id": wait.tool_call_id,
+                "message_id": self.thread.history.step_of(wait.hook_id).reply_id,
+                "role": None if self.is_guests else wait.role,
+                "expires_at": wait.expires_at and iso(wait.expires_at),
+            }
+            for wait in self.thread.undecided()
+        ]
+
+    def grants(self, now: float) -> list[GrantView]:
+        """Those that are in force."""
+        live = (each for each in grants(self.thread.history) if each.id not in self.thread.revoked)
+        return [self.grant(each) for each in live if each.expires_at > now and not self.is_guests]
+
+    def grant(self, grant: Grant) -> GrantView:
+        return {
+            "id": grant.id,
+            "call_id": grant.wait.tool_call_id,
+            "tool": grant.wait.label,
+            "agents": self.thread.history.agents_of(grant.id),
+            "input": grant.fixed,
+            "vary": list(grant.bounds.vary),
+            "uses_left": grant.uses_left,
+            "left": {name: float(grant.left(name)) for name in grant.bounds.total},
+            "by": [vote.cast.by.id for vote in self.thread.ballot(grant.wait).votes],
+            "expires_at": iso(grant.expires_at),
         }
 
     def reply_metadata(self, steps: Sequence[Message]) -> dict[str, Any]:
@@ -108,28 +194,58 @@ class View:
             wait.tool_call_id if wait.kind == "approval" else wait.hook_id: {
                 **self.approval(wait),
                 "input": None,  # The part has it.
+                **self._powers(wait),
             }
             for step in steps
             for wait in step.hooks
-            if wait.asks_people
+            if wait.asks_people and not (self.is_guests and wait.role)
         }
         outcomes = {
             call.id: call.result.status
-            for step in steps
+            for step in (self.messages(steps) if self.is_guests else steps)
             for call in step.calls
             if call.result and call.result.status != "ok"
         }
         return {k: v for k, v in (("approvals", approvals), ("outcomes", outcomes)) if v}
 
+    def error(self, error: SaysoError) -> SaysoError:
+        return guests.shown_error(error) if self.is_guests else error
+
     def failure(self, failure: Failure) -> dict[str, str]:
-        return {"code": failure.code, "message": failure.message}
+        error = self.error(SaysoError(failure.message, code=failure.code))
+        return {"code": error.code, "message": error.message}
 
     def removed_calls(self) -> list[CallView]:
         """The gated calls that had started in turns which have since been cut."""
-        return [call_view(call, brief=True) for call in self._like_calls.removed()]
+        return [
+            call_view(call, brief=True)
+            for call in ([] if self.is_guests else self._like_calls.removed())
+        ]
+
+    def _powers(self, wait: Wait) -> dict[str, bool]:
+        thread, person = self.thread, self.person
+        may_vote = person is not None and access.may_vote(thread, person, wait)
+        may_edit = person is not None and may_vote and access.may_edit(thread, person, wait)
+        return {"may_decide": may_vote, "may_edit": may_edit}
 
     def _message(self, message: Message) -> Message:
-        return message.with_parts([self._wait(p) if p.type == "hook" else p for p in message.parts])
+        message = message.with_parts([self._part(part) for part in message.parts])
+        is_limited = self.is_guests and message.role == "assistant"
+        return guests.shown_step(message, self._request) if is_limited else message
+
+    def _request(self, shown: Wait) -> dict[str, Any]:
+        wait = access.any_wait(self.thread, shown.hook_id)
+        result = self.result_of(wait)
+        return {
+            "id": wait.hook_id,
+            "status": status_of(self.thread, wait),
+            "outcome": result and result.status,
+        }
+
+    def _part(self, part: Part) -> Part:
+        if part.type == "tool-call" and part.secret and part.expects_callback:
+            return part.model_copy(update={"secret": None})
+        return self._wait(part) if part.type == "hook" else part
 
     def _wait(self, wait: SomeWait) -> SomeWait:
         current = self.thread.as_decided(wait)
@@ -153,14 +269,15 @@ def call_view(call: Call, *, brief: bool = False) -> CallView:
     return view if result or call.has_begun else {**view, "open": True}
 
 
-def result_of(thread: Thread, wait: Wait) -> ToolResult | None:
-    return thread.history.call(wait.tool_call_id).part.result if wait.tool_call_id else None
-
-
 def status_of(thread: Thread, wait: Wait) -> str:
     if verdict := thread.ballot(wait).verdict:
         return verdict.status
     return "pending" if wait.status == "pending" else "superseded"
+
+
+def _bounds_view(bounds: Remember) -> dict[str, Any]:
+    totals = {name: float(most) for name, most in bounds.total.items()}
+    return {**dict(bounds), "vary": list(bounds.vary), "total": totals}
 
 
 def _vote_view(vote: Vote) -> VoteView:
@@ -171,5 +288,6 @@ def _vote_view(vote: Vote) -> VoteView:
         "granted": cast.granted,
         "reason": cast.reason,
         "edited": cast.input is not None,
+        "remember": bool(cast.remember),
         "data": cast.data,
     }

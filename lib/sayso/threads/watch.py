@@ -11,6 +11,7 @@ from sayso.events import Event
 from sayso.ids import now
 from sayso.messages import Message, finish_reason, total_usage
 from sayso.threads.journal import Journal
+from sayso.threads.plans.requests import Taken
 from sayso.threads.previews import Link, Previewer
 from sayso.threads.records import Failure
 from sayso.threads.state import Thread
@@ -26,6 +27,14 @@ _IDLE_SECONDS = 1.0
 
 #: Each look at the store is billed, so they begin close together and spread out.
 _FIRST_POLL, _LAST_POLL = 0.05, 1.0
+
+
+#: What a step's draft holds besides its words. A stored step goes through `View`.
+_INNER_WORKINGS = (
+    events.ReasoningChunkEvent,
+    events.ToolCallStartEvent,
+    events.ToolInputDeltaEvent,
+)
 
 
 class Pace:
@@ -53,9 +62,9 @@ class Pace:
             else:
                 self._set_timer(GAP_SECONDS)
 
-    async def wait(self) -> None:
+    async def wait(self, longest: float = _IDLE_SECONDS) -> None:
         if not self._has_news:
-            self._set_timer(_IDLE_SECONDS)
+            self._set_timer(longest)
         await self._due.wait()
         self._due.clear()
         self.close()
@@ -78,20 +87,22 @@ class Watch:
         self,
         turns: Turns,
         journal: Journal,
-        reply_id: str,
-        refusals: Sequence[SaysoError] = (),
+        taken: Taken,
         known: Sequence[KnownStep] = (),
     ) -> None:
         self.journal = journal
-        self.reply_id = reply_id
+        self.reply_id = taken.reply_id
         #: Once it has ended: whether to ask again, and what went wrong.
         self.continues = False
         self.error: SaysoError | None = None
         self.is_owners = False
         #: Why some of the request's decisions were not recorded.
-        self.refusals = refusals
+        self.refusals = taken.refusals
+        self.follows_all = taken.follows_all
         self._turns = turns
         self._known = known
+        self.person = taken.person
+        self._is_for_a_guest = self._view(journal.state).is_guests
         self._turn: Turn | None = None
         self._drafts: dict[str, Draft] = {}
         self._pace = Pace()
@@ -146,6 +157,8 @@ class Watch:
                     burst += self._ending(thread, refusal)
                 elif is_new and any(map(_needs_metadata, burst)):
                     burst.append(events.MetadataEvent(metadata=self._metadata(thread)))
+                if self._is_for_a_guest:
+                    burst = [event for event in burst if not isinstance(event, _INNER_WORKINGS)]
                 if burst or clock() - last_sent >= HEARTBEAT_SECONDS:
                     yield burst
                     burst, last_sent = [], clock()
@@ -178,11 +191,13 @@ class Watch:
     def _find_turn(self) -> None:
         """The turn that writes this reply here. It is kept once it has ended, for its drafts."""
         turn = self._turns.of(self.journal)
-        if turn and turn.reply_id == self.reply_id and turn is not self._turn:
+        if turn and turn is not self._turn and (self.follows_all or turn.reply_id == self.reply_id):
+            if self._turn:
+                self._turn.watchers.remove(self)
             self._turn = turn
             turn.watchers.append(self)
         if self._turn:
-            self._drafts.update(self._turn.drafts)
+            self._drafts.update(self._turn.drafts if self._turn.reply_id == self.reply_id else ())
             self.error = self.error or self._turn.unsaved_because
 
     def _conclude(self) -> bool:
@@ -190,12 +205,14 @@ class Watch:
         thread = self.journal.state
         if self.error:
             return True
-        if thread.lease and thread.reply_id == self.reply_id:
+        is_last = thread.reply_id == self.reply_id
+        if thread.lease and (self.follows_all or (is_last and thread.owes_reply)):
             self.continues = not self._is_driven_here() and self._is_out_of_time()
             return self.continues
-        if failure := thread.failures.get(self.reply_id):
+        if failure := thread.failures.get(None if self.follows_all else self.reply_id):
             self.error = _error_of(failure)
-        self.continues = thread.reply_id == self.reply_id and thread.owes_work and not self.error
+        is_owed = thread.owes_work if self.follows_all else is_last and thread.owes_reply
+        self.continues = is_owed and not self.error
         return True
 
     def _is_driven_here(self) -> bool:
@@ -210,18 +227,18 @@ class Watch:
 
     async def _look_elsewhere(self) -> None:
         """Another instance has the lease. Follow the store, and take over if that instance dies."""
-        await asyncio.sleep(self._poll)
-        self._poll = min(self._poll * 1.5, _LAST_POLL)
+        pause, self._poll = self._poll, min(self._poll * 1.5, _LAST_POLL)
+        await self._pace.wait(pause)
         try:
-            thread = await self.journal.refresh()
+            thread = await self.journal.poll(pause)  # The thread's watchers here share one look.
             if thread.lease and thread.status(now()) == "unfinished":
                 await self._turns.carry_on(self.journal)
         except SaysoError as error:
             self.error = error
 
     def _view(self, thread: Thread) -> View:
-        """Only the owner's clients are streamed to. The thread may have been deleted since."""
-        return View(thread, thread.caller.principal if thread.caller else None)
+        """Only the owner's clients are streamed to, with the roles that they have now."""
+        return View(thread, self.person or (thread.caller.principal if thread.caller else None))
 
     def _metadata(self, thread: Thread) -> dict[str, object]:
         return self._view(thread).reply_metadata(thread.history.reply(self.reply_id))
@@ -230,7 +247,8 @@ class Watch:
         steps = thread.history.reply(self.reply_id)
         metadata = {**self._view(thread).reply_metadata(steps), "continue": self.continues}
         reason: str | None = finish_reason(steps)
-        if error := self.error or (None if self.continues else refusal):
+        own_error = self.error and self._view(thread).error(self.error)
+        if error := own_error or (None if self.continues else refusal):
             # A client reads nothing after an error.
             yield events.MetadataEvent(metadata=metadata)
             yield events.ErrorEvent(error_message=error.message, error_code=error.code)

@@ -34,7 +34,7 @@ class Write:
         return self.batch.records
 
     def encode(self) -> bytes:
-        """The batch to store. From here on, `thread` counts its size."""
+        """The batch to store. From here on, `thread` is as the fold would leave it."""
         value_bytes = sum(map(len, self.values.values()))
         batch = (
             self.batch.model_copy(update={"value_bytes": value_bytes})
@@ -42,8 +42,7 @@ class Write:
             else self.batch
         )
         stored = batch.encode()
-        self.thread.size += len(stored)
-        self.thread.value_bytes += value_bytes
+        self.thread.end(batch, len(stored))
         return Freeing(stored) if self.frees_space else stored
 
     def add(self, *records: Record) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from sayso.data import plain, same
-from sayso.errors import InvalidInputError
+from sayso.errors import InvalidInputError, ToolError
 from sayso.models import ToolSpec
 from sayso.schemas import check_schema
 from sayso.tools.by_schema import Handler, usable_schema
@@ -22,6 +22,7 @@ from sayso.tools.rules import Approval, Rule, RuleFunction
 from sayso.tools.running import call_off_loop
 
 DEFAULT_TIMEOUT = 60.0
+_CONFIRMATION = Approval.model_construct()
 _NAMES = "1 to 64 ASCII letters, digits, '_' and '-'"
 #: A default that came out right by chance is pinned in a later round. Most calls need one.
 _MAX_ROUNDS = 40
@@ -77,6 +78,8 @@ class Tool(ABC):
             raise unusable(self.name, "require_approval is a bool, an Approval or a function")
         if client and require_approval is not False:
             raise unusable(self.name, "the server can't hold back a tool that the client runs")
+        if unknown := self._unknown_to(require_approval):
+            raise unusable(self.name, unknown)
         if not timeout > 0:
             raise unusable(self.name, "timeout is a number of seconds above zero")
 
@@ -167,11 +170,18 @@ class Tool(ABC):
             values = detached(dict(arguments.values))
             rule = await call_off_loop(functools.partial(rule, values, ctx))
         if isinstance(rule, bool):
-            return Approval() if rule else None
+            return _CONFIRMATION.for_owner(ctx.principal) if rule else None
         if not isinstance(rule, Approval):
             # A forgotten `return` must not read as "no approval needed".
             raise TypeError(f"The rule of {self.name} returned {rule!r}, not a bool or Approval.")
-        return rule
+        if unknown := self._unknown_to(rule):
+            raise ToolError(f"The call was not run, because {unknown}.")
+        return rule.for_owner(ctx.principal)
+
+    def _unknown_to(self, rule: object) -> str | None:
+        names = rule.remember.names if isinstance(rule, Approval) and rule.remember else set()
+        unknown = sorted(names - self.spec.schema.get("properties", {}).keys()) if names else None
+        return f"Remember names {unknown[0]!r}, which {self.name} doesn't take" if unknown else None
 
 
 class Toolset(ABC):

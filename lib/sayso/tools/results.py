@@ -15,6 +15,7 @@ from pydantic_core import to_json, to_jsonable_python
 
 from sayso.data import MAX_DEPTH, plain, well_formed
 from sayso.errors import OutcomeUnknownError, ToolError, logger
+from sayso.tools.context import Later
 from sayso.tools.libraries import Pairs, opener_of
 from sayso.tools.running import call_off_loop
 from sayso.tools.shapes import nodes
@@ -29,7 +30,7 @@ def as_json(value: Any) -> Any:
 
 
 def is_later(value: Any) -> bool:
-    return any(kind.__name__ == "Later" for kind in type(value).__mro__)
+    return type(value) is Later
 
 
 async def result_of(function: Callable[[], Any], unwrap: Callable[[Any], Any] | None = None) -> Any:

@@ -7,6 +7,8 @@ from pydantic import ConfigDict, Field
 
 from sayso.data import Data
 from sayso.messages import ApprovalWait
+from sayso.messages.remember import MAX_WAIT_SECONDS, Remember
+from sayso.principal import Principal
 from sayso.tools.context import ToolContext
 
 
@@ -20,8 +22,18 @@ class Approval(Data):
     #: How many distinct people must agree. One denial ends it.
     count: int = Field(default=1, ge=1)
     #: Seconds.
-    expires_in: float | None = Field(default=None, gt=0, le=100 * 365 * 86_400)
+    expires_in: float | None = Field(default=None, gt=0, le=MAX_WAIT_SECONDS)
     details: dict[str, Any] | None = None
+    #: Lets the approvers also allow more calls like this one, within these bounds.
+    remember: Remember | None = None
+    #: A guest may confirm their own call. Otherwise a guest's goes to reviewers.
+    guests: bool = False
+
+    def for_owner(self, owner: Principal | None) -> "Approval":
+        """The rule as it applies in this person's thread."""
+        if owner and owner.is_guest and not (self.role or self.guests):
+            return self.model_copy(update={"role": "reviewer"})
+        return self
 
     def is_stricter_than(self, asked: ApprovalWait) -> bool:
         is_other_role = self.role and self.role.casefold() != (asked.role or "").casefold()

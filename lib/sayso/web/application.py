@@ -2,6 +2,8 @@
 
 import hmac
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from urllib.parse import quote
 
 from starlette.applications import Starlette
@@ -19,17 +21,19 @@ from sayso.errors import (
     MissingSettingError,
     SaysoError,
     StoreError,
+    UnavailableError,
     UnexpectedError,
     logger,
 )
 from sayso.invocation import Invocation
 from sayso.threads import Threads
-from sayso.web import approvals, chat, markdown, openai
+from sayso.web import admin, approvals, callbacks, chat, markdown, openai
 from sayso.web.auth import session
 from sayso.web.auth.forgery import refuse_if_forged
 from sayso.web.auth.sign_in import SignIn, bearer
 from sayso.web.bodies import answer, refusal, status_of
-from sayso.web.page import Page, page_routes
+from sayso.web.page import Page
+from sayso.web.page_routes import page_routes
 from sayso.web.site import signed_in
 
 #: Health is public, so it asks the store no more often than this.
@@ -59,15 +63,32 @@ class App(Starlette):
         self._trusts_oidc_header = trusts_oidc_header
         self._store_health: tuple[float, str | None] = (float("-inf"), None)
         own = [Route("/api/health", self._health), Route("/api/sweep", self._sweep)]
-        parts = (chat, approvals, openai, session, markdown)
+        parts = (chat, approvals, openai, session, markdown, callbacks, admin)
         # Starlette's own last resort answers outside CORS, and has the server log the error again.
         last_resort = Middleware(ExceptionMiddleware, handlers={Exception: self._refuse})
         super().__init__(
             routes=[*(route for part in parts for route in part.routes), *page_routes(page), *own],
             middleware=[*_cors(cors_origins), last_resort],
             exception_handlers=dict.fromkeys((SaysoError, HTTPException), self._refuse),
+            lifespan=lambda app: self.running(),
         )
         self.router.redirect_slashes = False
+        if threads:
+            with suppress(RuntimeError):  # No event loop is running yet.
+                threads.start()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Start up and shut down. A server does this itself, but not for a mounted app."""
+        if threads := self._threads:
+            threads.start()
+            with suppress(UnavailableError):  # It is logged, and the next use tries again.
+                await threads.config.lifespan.deps()
+        try:
+            yield
+        finally:
+            if threads:
+                await threads.aclose()
 
     @property
     def threads(self) -> Threads:
@@ -84,6 +105,8 @@ class App(Starlette):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await super().__call__(scope, receive, send)
+        if self._threads:
+            self._threads.start()
         token = None
         if self._trusts_oidc_header:
             token = Request(scope).headers.get("x-vercel-oidc-token")
@@ -98,7 +121,8 @@ class App(Starlette):
                 self._store_health = (time.monotonic(), None)
             except StoreError as error:
                 self._note(error)
-        missing = [*self.missing, *filter(None, self._store_health[1:])]
+        lifespan_problem = self._threads.config.lifespan.problem if self._threads else None
+        missing = [*self.missing, *filter(None, (self._store_health[1], lifespan_problem))]
         return answer({"ok": not missing, "missing": missing})
 
     async def _sweep(self, request: Request) -> Response:
@@ -171,6 +195,6 @@ def _cors(origins: tuple[str, ...]) -> list[Middleware]:
         allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["*"],
         allow_credentials=True,
-        expose_headers=["retry-after", "x-should-retry"],
+        expose_headers=["retry-after", "x-should-retry", "x-next-cursor"],
     )
     return [allowed]

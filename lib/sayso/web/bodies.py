@@ -31,6 +31,7 @@ _STATUSES: dict[type[SaysoError], int] = {
     errors.UnauthenticatedError: 401,
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
+    errors.GoneError: 410,
     errors.ConflictError: 409,
     errors.RateLimitedError: 429,
     errors.MissingSettingError: 503,
@@ -79,9 +80,9 @@ async def read_model(request: Request, model: type[Body]) -> Body:
 
 
 async def refuse_body(request: Request) -> None:
-    """For what acts on a whole thread. A field that was meant to narrow it must not be ignored."""
+    """For what acts on a whole thing. A field that was meant to narrow it must not be ignored."""
     if (await _read(request)).strip() not in (b"", b"{}", b"null"):
-        raise BadRequestError("This takes no body: it acts on the whole thread in its address.")
+        raise BadRequestError("This takes no body: it acts on all that its address names.")
 
 
 async def _read(request: Request) -> bytes:

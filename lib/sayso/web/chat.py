@@ -1,4 +1,4 @@
-"""/api/chat: a person's own threads."""
+"""/api/chat: a person's threads."""
 
 from typing import Literal
 
@@ -10,14 +10,13 @@ from starlette.routing import Route
 from sayso import invocation
 from sayso.data import Data
 from sayso.ids import now
-from sayso.principal import Principal
 from sayso.protocols.vercel import HEADERS, VercelProtocolHandler, parse_request
 from sayso.protocols.vercel.javascript import readable
 from sayso.threads.views import View
 from sayso.threads.watch import Watch
 from sayso.web.bodies import MAX_HISTORY_VALUES, answer, read_model, read_object, refuse_body
 from sayso.web.history import Reading
-from sayso.web.site import PAGING, WHOSE, link_under, paging, parameter, signed_in
+from sayso.web.site import PAGING, WHOSE, link_under, paging, parameter, signed_in, whose
 from sayso.web.streaming import HEARTBEAT, WatchResponse
 
 
@@ -50,8 +49,8 @@ async def rejoin(request: Request) -> Response:
 
 
 async def recent(request: Request) -> Response:
-    threads, principal = await signed_in(request, *PAGING)
-    page = await threads.recent(principal, *paging(request))
+    threads, principal = await signed_in(request, *PAGING, *WHOSE)
+    page = await threads.recent(principal, *paging(request), whose(request, principal))
     return answer({"threads": page.items, "next": page.next})
 
 
@@ -59,18 +58,23 @@ async def history(request: Request) -> Response:
     reading = await _reading(request, "cursor")
     view, thread = reading.view, reading.view.thread
     status, failure = thread.status(now()), thread.failures.get(thread.reply_id)
+    failure = failure or thread.failures.get(None)
     messages, earlier = await reading.page(request, link_under(request, "chat", parameter(request)))
     # Rejoining replays the running reply whole, and older clients would show it twice.
-    is_partial = status == "running" and messages and messages[-1]["id"] == thread.reply_id
+    is_last = bool(messages) and messages[-1]["id"] == thread.reply_id
+    is_partial = is_last and status == "running" and thread.owes_reply
     partial = messages.pop() if is_partial else None
     return answer(
         {
             "id": thread.id,
             "status": status,
+            "stopping": thread.stopping,
             "messages": messages,
             "partial": partial,
             "next": earlier,
             "error": failure and view.failure(failure),
+            "waits": view.waits(),
+            "grants": readable(view.grants(now())),
             "removed_calls": readable(view.removed_calls()),
         }
     )
@@ -100,12 +104,15 @@ async def feedback(request: Request) -> Response:
 
 async def audit(request: Request) -> Response:
     threads, principal = await signed_in(request, *WHOSE)
-    query = request.query_params
-    source = query.get("source", "").strip() or principal.source
-    name = query.get("owner", "").strip() or principal.id
-    owner = Principal(name, tenant=principal.tenant, source=source)
-    entries = await threads.audit(principal, parameter(request), owner)
+    entries = await threads.audit(principal, parameter(request), whose(request, principal))
     return answer({"id": parameter(request), "entries": entries})
+
+
+async def revoke(request: Request) -> Response:
+    threads, principal = await signed_in(request)
+    await refuse_body(request)
+    await threads.revoke(principal, parameter(request))
+    return answer({"id": parameter(request), "revoked": True})
 
 
 async def result(request: Request) -> Response:
@@ -117,15 +124,15 @@ async def file(request: Request) -> Response:
 
 
 async def _reading(request: Request, *takes: str) -> Reading:
-    threads, principal = await signed_in(request, *takes)
-    thread = await threads.read(principal, parameter(request))
+    threads, principal = await signed_in(request, *takes, *WHOSE)
+    thread = await threads.read(principal, parameter(request), whose(request, principal))
     return Reading(threads.journal_of(thread), View(thread, principal), thread.history.messages)
 
 
 def _stream(request: Request, thread_id: str, watch: Watch) -> Response:
     link = link_under(request, "chat", thread_id)
     # Of a decision that came too late, the stream shows what really happened instead.
-    told = (error for error in watch.refusals if error.code in ("forbidden", "edited"))
+    told = (error for error in watch.refusals.values() if error.code in ("forbidden", "edited"))
     return WatchResponse(watch, VercelProtocolHandler().encode, HEADERS, link, next(told, None))
 
 
@@ -140,4 +147,5 @@ routes = [
     Route("/api/chat/{id}/audit", audit),
     Route("/api/chat/{id}/results/{call}", result),
     Route("/api/chat/{id}/files/{file}", file),
+    Route("/api/grants/{id}", revoke, methods=["DELETE"]),
 ]

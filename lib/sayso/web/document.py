@@ -6,16 +6,13 @@ from functools import cache
 from hashlib import sha256
 from html import escape
 from string import Template
-from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso.web import linking
-
-if TYPE_CHECKING:
-    from sayso.web.page import Page
+from sayso.web.page import Page
 
 _HEADERS = {
     "cross-origin-opener-policy": "same-origin",
@@ -46,7 +43,7 @@ class Served:
         return Response(self._plain, 200, self._headers, self._media_type)
 
 
-def whole_page(page: "Page") -> Served:
+def whole_page(page: Page) -> Served:
     script = linking.script()
     # A browser takes the hash of a sheet as it has parsed it, and `</style` would end it.
     own_sheet = "\n".join(page.css.replace("\0", "").replace("</", "<\\/").splitlines())
@@ -80,7 +77,7 @@ def _later_script(name: str) -> Served:
     return Served(linking.later_script(name), "text/javascript", {"cache-control": _FOR_GOOD})
 
 
-def _policy(page: "Page", script: str, sheets: list[str]) -> str:
+def _policy(page: Page, script: str, sheets: list[str]) -> str:
     """Only the app's own origin, and those of the logo and the style sheet that were named."""
     styled_from = _origin(page.css_address)
     directives = {

@@ -80,6 +80,8 @@ class Reading(NamedTuple):
             # A turn that failed before its first word has no message of its own to say so.
             if failure and not thread.history.positions_of(reply_id):
                 ui["metadata"] = {"error": view.failure(failure)}
+            elif reply_id in thread.stopped and not thread.history.positions_of(reply_id):
+                ui["metadata"] = {"stopped": True}
             return ui
         if view.is_owners and (rated := thread.ratings.get(ui["id"])):
             said, at = rated
@@ -88,11 +90,13 @@ class Reading(NamedTuple):
             ]
         failure = thread.failures.get(ui["id"])
         ui["has_errors"] |= failure is not None
-        is_owed = ui["id"] == thread.reply_id and thread.status(now()) == "unfinished"
+        is_last = ui["id"] == thread.reply_id
+        is_owed = is_last and thread.owes_reply and thread.status(now()) == "unfinished"
         ui["metadata"] = {
             **{name: ui[name] for name in _COPIED_TO_METADATA},
             **readable(view.reply_metadata(group)),
             **({"error": view.failure(failure)} if failure else {}),
+            **({"stopped": True} if ui["id"] in thread.stopped else {}),
             "continue": is_owed and failure is None,
         }
         return ui

@@ -1,21 +1,11 @@
-"""The page: how a deployer dresses it, and its routes. It is put together when first asked for."""
+"""How a deployer dresses the page."""
 
 import os
 import re
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
 
 from sayso.errors import ConfigError
-
-if TYPE_CHECKING:
-    from sayso.web.document import Served
 
 #: They are sent within the page, on every first load.
 MAX_FILE_BYTES = 200_000
@@ -108,28 +98,3 @@ def _ancestor(given: str) -> str:
         f"{given!r}. A site that may frame the page could trick a person into approving, so name "
         "only your own."
     )
-
-
-def page_routes(page: Page | None) -> list[Route]:
-    if not isinstance(page, Page | None):
-        raise ConfigError("`page` takes an ai.Page.")
-
-    @cache
-    def whole_page() -> "Served":
-        from sayso.web import document
-
-        return document.whole_page(page or Page())
-
-    async def index(request: Request) -> Response:
-        return whole_page().response(request)
-
-    return [Route("/", index), Route("/static/{version}/{name:path}", _later_script)]
-
-
-async def _later_script(request: Request) -> Response:
-    from sayso.web import document
-
-    script = document.later_script(**request.path_params)
-    if script is None:
-        raise HTTPException(404)
-    return script.response(request)

@@ -69,17 +69,37 @@ def parameter(request: Request, name: str = "id") -> str:
     return unquote(request.path_params[name])
 
 
-def paging(request: Request) -> tuple[str | None, int]:
+def choice(request: Request, name: str, *allowed: str) -> str:
+    """The first is the default."""
+    given = request.query_params.get(name, "").strip().lower() or allowed[0]
+    if given not in allowed:
+        raise BadRequestError(f"`{name}` is {' or '.join(allowed)}.")
+    return given
+
+
+def paging(request: Request, default: int = 50) -> tuple[str | None, int]:
     query = request.query_params
-    limit = query.get("limit", "").strip() or "50"
+    limit = query.get("limit", "").strip() or str(default)
     if not (limit.isdecimal() and len(limit) < 9):
         raise BadRequestError("`limit` must be a whole number.")
     return query.get("cursor"), int(limit)
 
 
+def whose(request: Request, caller: Principal) -> Principal | None:
+    """The person that `?owner=` names, or with `?source=` alone, the caller's namesake there."""
+    owner, source = (request.query_params.get(name, "").strip() for name in WHOSE)
+    return person_named(request, owner or caller.id, caller) if owner or source else None
+
+
+def person_named(request: Request, id: str, caller: Principal) -> Principal:
+    """In the caller's tenant. They sign in as the caller does, unless `?source=` says otherwise."""
+    source = request.query_params.get("source", "").strip() or caller.source
+    return Principal(id.strip(), tenant=caller.tenant, source=source)
+
+
 def link_under(request: Request, collection: str, id: str) -> Link:
     """Links to the results and files of a thread or an approval, for those who may read that."""
     base = f"{request.scope.get('root_path', '')}/api/{collection}/{quote(id, safe='')}"
-    whose = [(name, value) for name, value in request.query_params.items() if name in WHOSE]
-    query = f"?{urlencode(whose)}" if whose else ""
+    owner = [(name, value) for name, value in request.query_params.items() if name in WHOSE]
+    query = f"?{urlencode(owner)}" if owner else ""
     return lambda kind, item: f"{base}/{kind}/{item}{query}"

@@ -124,14 +124,10 @@ class OpenAIProtocolHandler(ProtocolHandler):
 
     def _finish(self, event: events.MessageEndEvent) -> Iterator[Wire]:
         hooks = self._open.values()
-        asked = [hook for hook in hooks if hook.hook_id not in self._withheld]
-        awaited = [hook for hook in hooks if hook.hook_id in self._withheld]
+        awaited = [hook for hook in hooks if self._is_for_others(hook)]
+        asked = [hook for hook in hooks if not self._is_for_others(hook)]
         for hook in () if asked else awaited:
-            who = f"someone with the role {hook.role!r}" if hook.role else "someone else"
-            yield self._aside(
-                f"{hook.label} has not run. It waits for approval by {who}. Send this request "
-                "again later for the outcome."
-            )
+            yield self._aside(f"{_awaiting(hook)} Send this request again later for the outcome.")
         last = present(
             tool_calls=[{"index": n, **call_of(hook)} for n, hook in enumerate(asked)] or None,
             waiting_for=[hook.hook_id for hook in awaited] or None,
@@ -144,6 +140,9 @@ class OpenAIProtocolHandler(ProtocolHandler):
         self._usage = event.usage or Usage()
         if self._include_usage:
             yield {**self._head, "choices": [], "usage": _tokens(self._usage)}
+
+    def _is_for_others(self, hook: Wait) -> bool:
+        return hook.hook_id in self._withheld or hook.kind in ("callback", "time")
 
     def _fail(self, error: events.ErrorEvent) -> Wire:
         self._error = error
@@ -164,6 +163,15 @@ class OpenAIProtocolHandler(ProtocolHandler):
 
     def _chunk(self, delta: dict[str, Any], reason: str | None = None) -> dict[str, Any]:
         return {**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+
+
+def _awaiting(hook: Wait) -> str:
+    if not hook.asks_people:
+        return f"{hook.label} has started, and is still at work."
+    who = f"someone with the role {hook.role!r}" if hook.role else "someone else"
+    if hook.kind == "question":
+        return f"The question {hook.label} waits for an answer from {who}."
+    return f"{hook.label} has not run. It waits for approval by {who}."
 
 
 def _tokens(usage: Usage) -> dict[str, Any]:

@@ -21,13 +21,16 @@ def call_of(hook: Wait) -> dict[str, Any]:
         name, arguments = hook.label, hook.input
     elif isinstance(hook, QuestionWait):
         name = QUESTION
-        arguments = present(label=hook.label, schema=hook.payload_schema, details=hook.metadata)
+        arguments = present(
+            label=hook.label, schema=hook.payload_schema, details=hook.metadata, agent=hook.agent
+        )
     else:
         name = APPROVAL
         arguments = present(
             tool=hook.label,
             input=hook.input,
             details=hook.metadata,
+            agent=hook.agent,
             role=hook.role,
             count=hook.count if hook.count > 1 else None,
             expires_at=hook.expires_at and iso(hook.expires_at),

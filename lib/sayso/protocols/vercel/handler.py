@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from sayso import events
 from sayso.data import present
 from sayso.events import Event
-from sayso.messages import QuestionWait
+from sayso.ids import iso
+from sayso.messages import QuestionWait, Wait
 from sayso.protocols import sse
 from sayso.protocols.handler import ProtocolHandler, Wire
 from sayso.protocols.sse import DONE
@@ -105,6 +106,10 @@ class VercelProtocolHandler(ProtocolHandler):
         else:
             yield _of_call("tool-output-available", id, output=output)
 
+    def _waiting(self, event: events.ToolWaitingEvent) -> Iterator[Wire]:
+        so_far = {"output": {"waiting": True}, "preliminary": True}
+        yield _of_call("tool-output-available", event.tool_call_id, **so_far)
+
     def _hook(self, event: events.HookEvent) -> Iterator[Wire]:
         hook = event.hook
         if isinstance(hook, QuestionWait):
@@ -112,6 +117,8 @@ class VercelProtocolHandler(ProtocolHandler):
         elif hook.kind == "approval" and hook.status == "pending":
             asked = {"approvalId": hook.hook_id, "toolCallId": hook.tool_call_id}
             yield {"type": "tool-approval-request", **asked}
+        elif hook.kind in ("callback", "time"):
+            yield {"type": "data-wait", "id": hook.hook_id, "data": _wait(hook)}
 
     def _data(self, event: events.DataEvent) -> Iterator[Wire]:
         yield {**present(type=f"data-{event.data_type}", id=event.id), "data": event.data}
@@ -169,6 +176,7 @@ _HANDLERS: dict[type[Event], Callable[[VercelProtocolHandler, Any], Iterator[Wir
     events.ToolInputDeltaEvent: VercelProtocolHandler._input_delta,
     events.ToolInputCompleteEvent: VercelProtocolHandler._input,
     events.ToolOutputEvent: VercelProtocolHandler._output,
+    events.ToolWaitingEvent: VercelProtocolHandler._waiting,
     events.HookEvent: VercelProtocolHandler._hook,
     events.DataEvent: VercelProtocolHandler._data,
     events.SuggestionEvent: VercelProtocolHandler._suggestions,
@@ -211,4 +219,15 @@ def _question(hook: QuestionWait) -> dict[str, Any]:
         "metadata": hook.metadata,
         "schema": hook.payload_schema,
         "answer": hook.resolution,
+        **present(role=hook.role, agent=hook.agent, refusal=hook.refusal),
+    }
+
+
+def _wait(wait: Wait) -> dict[str, Any]:
+    return {
+        "id": wait.hook_id,
+        "kind": wait.kind,
+        "status": wait.status,
+        "toolCallId": wait.tool_call_id,
+        "until": wait.expires_at and iso(wait.expires_at),
     }

@@ -13,6 +13,8 @@ from sayso.protocols.vercel.javascript import readable
 
 UIMessage = dict[str, Any]
 
+_CALL_FIELDS = ("input", "output", "errorText", "preliminary")
+
 
 def from_chat_messages(messages: Sequence[Message]) -> list[UIMessage]:
     """One for each prompt and each reply. System messages and notes are the server's own."""
@@ -23,13 +25,14 @@ def groups(messages: Sequence[Message]) -> list[list[Message]]:
     """Each prompt alone, and the steps of each reply together."""
     found: dict[object, list[Message]] = {}
     for at, message in enumerate(messages):
-        if message.role == "assistant" or message.is_prompt:
+        if message.role == "assistant" or (message.is_prompt and not message.parent_call_id):
             found.setdefault(message.reply_id or at, []).append(message)
     return list(found.values())
 
 
 def ui_message(steps: list[Message]) -> UIMessage:
-    first, calls = steps[0], [call for step in steps for call in step.calls]
+    first, own = steps[0], [step for step in steps if not step.parent_call_id]
+    calls = [call for step in own for call in step.calls]
     is_reply = first.role == "assistant"
     return {
         "id": first.reply_id or first.id,
@@ -43,7 +46,7 @@ def ui_message(steps: list[Message]) -> UIMessage:
         "has_errors": any(c.result and c.result.status in ("error", "unknown") for c in calls),
         "feedbacks": [],
         "created_at": iso(first.created_at),
-        **({"usage": dict(total_usage(steps))} if is_reply else {}),
+        **({"usage": total_usage(steps).model_dump()} if is_reply else {}),
     }
 
 
@@ -107,7 +110,7 @@ class _ClientCopy:
             part.update(state="approval-requested", approval={"id": wire["approvalId"]})
         else:
             part["state"] = kind.removeprefix("tool-")
-            part.update({key: wire[key] for key in ("input", "output", "errorText") if key in wire})
+            part.update({key: wire[key] for key in _CALL_FIELDS if key in wire})
 
     def _part(self, key: object, new: Wire) -> Wire:
         if key not in self._by_id:

@@ -117,7 +117,7 @@ def _continuation(message: Mapping[str, Any]) -> Continuation:
         call_id, state = fields.text(part, "toolCallId", "a tool part"), part.get("state")
         if state == "approval-responded":
             decisions.append(_decision(part.get("approval")))
-        elif state == "output-available":
+        elif state == "output-available" and not part.get("preliminary"):
             output = fields.within_depth(part.get("output"))
             results.append(ClientResult(call_id, ToolResult(status="ok", output=output)))
         elif state == "output-error" and part.get("errorText") != CUT_OFF:
@@ -147,6 +147,8 @@ def _known_step(parts: Iterable[dict[str, Any]]) -> KnownStep:
             stage = _STAGES.get(fields.text(part, "state", "a tool part"), Stage.UNSEEN)
             if part.get("errorText") == CUT_OFF:
                 stage = Stage.NAMED  # Its step may have been saved after all.
+            elif part.get("preliminary"):
+                stage = Stage.WAITING
             calls[part["toolCallId"]] = KnownCall(stage, part.get("input"))
         elif kind in _EXTRAS or kind.startswith("data-"):
             extras += part.get("id") is None

@@ -4,16 +4,17 @@ import re
 from contextlib import suppress
 
 from sayso.conversation.big_values import lightened
+from sayso.conversation.calls import Call
 from sayso.conversation.changes import MessageAdded
 from sayso.conversation.submissions import Prompt
 from sayso.errors import BadRequestError, ConflictError, NotFoundError, TooLargeError
 from sayso.ids import new_id
 from sayso.messages import Message, Part
-from sayso.threads.access import may_vote
-from sayso.threads.plans.closing import close, existing, refuse_if_running
-from sayso.threads.records import Caller, Cut, Opened, Prompted, Rated
+from sayso.principal import Principal
+from sayso.threads.plans.closing import Which, close, existing, expire, refuse_if_running
+from sayso.threads.records import Caller, Cut, Opened, Prompted, Rated, Read
 from sayso.threads.state import Thread
-from sayso.threads.write import Write
+from sayso.threads.write import Plan, Write
 
 #: A cold instance folds all of a journal, which takes several times its size in memory.
 MAX_THREAD_BYTES = 10_000_000
@@ -27,7 +28,7 @@ def note_caller(write: Write, caller: Caller) -> None:
 
 def is_repeat(thread: Thread, sent: Prompt) -> bool:
     """Whether this request has already begun a reply."""
-    if (reply_id := thread.replies.get(sent.message.id)) is None:
+    if sent.message.id not in thread.replies:
         return False
     history = thread.history
     if sent.must_be_new:
@@ -35,7 +36,10 @@ def is_repeat(thread: Thread, sent: Prompt) -> bool:
     if not sent.regenerate:
         stored = history.all[thread.prompts[sent.message.id]]
         return not sent.may_edit or lightened(stored, {}).parts == lightened(sent.message, {}).parts
-    if sent.replaces is None and reply_id != thread.reply_id:
+    since = history.all[thread.prompts[sent.message.id] + 1 :]
+    if sent.replaces is None and any(
+        m.id in thread.prompts and m.id in thread.replies for m in since
+    ):
         raise _stale()  # "The last answer", from a client that hasn't seen the last.
     return not history.cut.isdisjoint(history.positions_of(sent.replaces))
 
@@ -48,12 +52,24 @@ def begin_reply(write: Write, thread_id: str, sent: Prompt) -> None:
         write.add(Opened(thread_id=thread_id), *(MessageAdded(message=m) for m in sent.earlier))
     refuse_if_running(write)
     _refuse_if_full(write.thread)
-    _refuse_if_awaiting_others(write.thread)
-    close(write, "the user sent a new message" if at is None else "the user went back to a message")
-    if at is not None:
-        message = write.thread.history.all[at] if sent.regenerate else message
+    if at is None:
+        close(write, "the user sent a new message", _superseded(write.thread))
+    else:
+        history = write.thread.history
+        cause = "the user went back to a message"
+        close(write, cause, lambda id: history.position_of(history.root_of(id)) >= at)
+        message = history.all[at] if sent.regenerate else message
         write.add(Cut(message_id=message.id))
     write.add(Prompted(message=message, reply_id=new_id("msg")))
+
+
+def reading_by(reader: Principal) -> Plan[None]:
+    def plan(write: Write) -> None:
+        existing(write.thread)
+        expire(write)
+        write.add(Read(by=reader.bare))
+
+    return plan
 
 
 def rate(write: Write, rated: Rated) -> None:
@@ -67,14 +83,35 @@ def _stale() -> ConflictError:
     return ConflictError("This thread has changed elsewhere. Reload it first.", code="stale")
 
 
-def _refuse_if_awaiting_others(thread: Thread) -> None:
-    for wait in thread.undecided():
-        if not may_vote(thread, thread.owner, wait):
+def _superseded(thread: Thread) -> Which:
+    """What a new message closes of the last reply. A call that waits on others stays open.
+
+    So does the whole of a sub-agent with such a call, but for what it asks of the owner.
+    """
+    history = thread.history
+    calls = [history.call(id) for id in history.open_calls if thread.is_in_last_reply(id)]
+    waits = [wait for wait in thread.undecided() if thread.is_in_last_reply(wait.hook_id)]
+    with_others = [call.id for call in calls if call.is_with_others and not _is_over(thread, call)]
+    for wait in (wait for wait in waits if wait.needs_others and wait.tool_call_id is None):
+        if not history.ancestors(wait.hook_id):
+            # The loop that asked can't be resumed once another reply has begun.
             raise ConflictError(
-                f"{wait.label} is waiting for someone else's decision. Wait for it, or use Stop "
-                "to withdraw the request.",
+                f"{wait.label} is waiting for someone else's answer. Wait for it, or use Stop to "
+                "withdraw the question.",
                 code="awaiting_approval",
             )
+        with_others.append(wait.hook_id)
+    spared = set(map(history.root_of, with_others))
+    own = {id for w in waits if not w.needs_others for id in (w.hook_id, w.tool_call_id)}
+    return lambda id: (
+        thread.is_in_last_reply(id) and (id in own or history.root_of(id) not in spared)
+    )
+
+
+def _is_over(thread: Thread, call: Call) -> bool:
+    """A verdict that no run has taken in ends it, and no sub-agent has to hear of that."""
+    decided = call._replace(waits=tuple(map(thread.as_decided, call.waits)))
+    return decided.settled_result is not None and not call.step.parent_call_id
 
 
 def with_files_in_place(thread: Thread, message: Message) -> Message:

@@ -33,7 +33,10 @@ async def read(request: Request) -> Response:
         "id": principal.id,
         "roles": principal.roles,
         "source": principal.source,
+        "tenant": principal.tenant,
         "is_reviewer": principal.holds("reviewer"),
+        "is_guest": principal.is_guest,
+        "may": [role for role in ("admin", "read-chats", "erase") if principal.holds(role)],
     }
     suggestions = threads.config.agent.suggestions
     return answer({"person": person, "ways": ways, "suggestions": suggestions})

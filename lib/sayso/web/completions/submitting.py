@@ -81,7 +81,7 @@ async def submit_answers(threads: Threads, owner: Principal, asked: CompletionRe
     watch = await threads.submit(owner, thread.id, sent, asked.extra)
     # For these two the response says who is awaited, or asks again with the edited arguments.
     # For any other, a 200 would pass for agreement.
-    for refusal in watch.refusals:
+    for refusal in watch.refusals.values():
         if refusal.code not in ("forbidden", "edited"):
             raise refusal
     return watch
@@ -96,7 +96,7 @@ def _count_unheard(thread: Thread, asked: CompletionRequest) -> int:
 
     A client that got no answer to one still posts it, and its tools must not be asked for again.
     """
-    prompts = (m for m in reversed(thread.history.messages) if m.role == "user" and not m.reply_id)
+    prompts = (m for m in reversed(thread.history.messages) if m.is_prompt and not m.parent_call_id)
     heard = next((prompt.parts for prompt in prompts), ())
     for count in range(1, asked.unanswered):
         _, before = asked.said[-count - 1]

@@ -1,0 +1,104 @@
+"""An agent as another's tool. Its steps are part of the same history, inside the call.
+
+It shares its parent's ledger, so one lease and one write cover the whole tree, and whatever an
+agent can wait for, a sub-agent can.
+"""
+
+import asyncio
+from typing import Any
+
+from sayso.agent.calling import Delegate, Workbench
+from sayso.agent.ledger import Halt
+from sayso.agent.loop import Loop, Runnable
+from sayso.agent.tool_code import failure, success
+from sayso.conversation.changes import MessageAdded
+from sayso.errors import InvalidInputError, LimitError, SaysoError, UnexpectedError
+from sayso.messages import ToolResult, user_message
+from sayso.models import Model, ToolSpec
+from sayso.tools import Arguments, Rule, RuleFunction
+
+MAX_DEPTH = 10
+#: In one reply, over all of its sub-agents.
+MAX_AT_ONCE = 256
+MAX_STEPS = 2_000
+
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "task": {"type": "string", "description": "What to do, with every fact that it takes."}
+    },
+    "required": ["task"],
+    "additionalProperties": False,
+}
+
+
+class SubAgent(Delegate):
+    agent: Runnable
+
+    def __init__(
+        self,
+        agent: Runnable,
+        name: str,
+        description: str,
+        model: Model | None,
+        require_approval: Rule | RuleFunction,
+    ) -> None:
+        super().__init__(ToolSpec(name, description, _SCHEMA), require_approval=require_approval)
+        self.agent = agent
+        self._model = model
+
+    def validate(self, args: dict[str, Any]) -> Arguments:
+        problems = {name: "Unknown argument" for name in list(args)[:20] if name != "task"}
+        if not (isinstance(task := args.get("task"), str) and task.strip()):
+            problems["task"] = "Give the task as text"
+        if problems:
+            raise InvalidInputError(f"Invalid arguments for {self.name}", problems)
+        return Arguments({"task": task}, {"task": task})
+
+    async def delegate(self, call_id: str, arguments: Arguments, bench: Workbench) -> ToolResult:
+        ledger, history = bench.ledger, bench.ledger.history
+        reply_id = history.step_of(call_id).reply_id or ""
+        if len(path := [*history.agents_of(call_id), self.name]) > MAX_DEPTH:
+            told = f"Agents are nested more than {MAX_DEPTH} deep: {' > '.join(path)}."
+            raise ledger.fail(LimitError(f"{told} Does one call itself?", code="depth_limit"))
+        if ledger.delegating >= MAX_AT_ONCE or len(history.positions_of(reply_id)) > MAX_STEPS:
+            told = f"A reply has at most {MAX_AT_ONCE} sub-agents at once, and {MAX_STEPS:,} steps."
+            raise ledger.fail(LimitError(f"{told} Ask for less at once.", code="step_limit"))
+        if not history.inside(call_id):
+            task = user_message(arguments.values["task"])
+            ledger.record(MessageAdded(message=task.model_copy(update={"parent_call_id": call_id})))
+        setup = bench.setup._replace(
+            model=self._model or bench.setup.model,
+            reply_id=reply_id,
+            parent_call_id=call_id,
+            around_tool=self.agent.around_tool or bench.setup.around_tool,
+        )
+        loop = Loop(self.agent, ledger, bench.waits, setup)
+        with setup.tracer.call(history.call(call_id).part) as span:
+            ledger.delegating += 1
+            try:
+                halt = await loop.drive()
+                await self._let_calls_end(loop)
+            finally:
+                ledger.delegating -= 1
+            result = self._result(halt, history.last_text(reply_id, call_id))
+            span.call_ended(result)
+        return result
+
+    async def _let_calls_end(self, loop: Loop) -> None:
+        """If the sub-agent's own task was cancelled, so are its calls."""
+        task = asyncio.current_task()
+        for call in loop.calls.values() if task and task.cancelling() else ():
+            call.cancel()
+        await loop.wait_for_calls()
+
+    def _result(self, halt: Halt, text: str) -> ToolResult:
+        """An error that would come again is the call's result. Any other halts the parent too."""
+        if halt.status == "done":
+            return success(self.name, self.agent.output_in(text) or text)
+        error = halt.error
+        if error is None or (isinstance(error, SaysoError) and error.may_pass):
+            raise halt
+        if not isinstance(error, SaysoError):
+            error = UnexpectedError.logged("Its loop failed", error)
+        return failure(f"The agent {self.name} did not finish. {error.message}")
