@@ -11,6 +11,10 @@ for seed in range(first, first + count):
     world = play(seed)
     seen.update(result["status"] for result in world.oracle.results.values())
     seen.update(faults=world.faults, votes=sum(map(len, world.oracle.votes.values())))
+    oracle = world.oracle
+    seen.update(wake_ups=world.waker.sent, callbacks=len(oracle.callbacks))
+    seen.update(later_reports=len(oracle.reported), under_grants=len(oracle.grant_of))
+    seen.update(in_sub_agents=sum(map(bool, oracle.parents.values())))
     if world.oracle.broken:
         failures += 1
         print(f"seed {seed}: {sorted(set(world.oracle.broken))}", flush=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 
-_LONGEST = 50_000
+_LONGEST = 500_000
 
 
 class VirtualLoop(asyncio.BaseEventLoop):

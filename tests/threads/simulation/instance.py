@@ -4,10 +4,12 @@ import asyncio
 from contextvars import ContextVar
 
 from sayso.errors import StoreError
+from sayso.lifespan import Lifespan
 from sayso.stores.base import Store
 from sayso.threads import Threads
 from sayso.threads.config import Config
 from sayso.threads.notices import Courier
+from sayso.threads.service import Limits
 from sayso.tracing import Tracer
 
 LEASE = 3
@@ -30,9 +32,9 @@ class Instance(Store):
         self.is_dead = False
         self.skew = world.random.uniform(-0.5, 0.5)
         self._frozen_until = 0
-        config = Config("app", world.agent, world.model, None, LEASE, Here())
+        config = Config("app", world.agent, world.model, None, LEASE, Here(), Lifespan(), "")
         courier = Courier("app", world.on_notice, lambda view, id: id)
-        self.threads = Threads(config, self, courier=courier, turns_per_minute=1000)
+        self.threads = Threads(config, self, Limits(1000), courier=courier, waker=world.waker)
 
     async def pass_time(self, seconds):
         await asyncio.sleep(seconds)

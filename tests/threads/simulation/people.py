@@ -1,13 +1,16 @@
 """What people and the scheduler do, each through any instance, with whatever they last saw."""
 
+from contextlib import suppress
+
 import sayso as ai
 from sayso.conversation.submissions import Continuation, Decision, Prompt
-from sayso.errors import NotFoundError
+from sayso.errors import GoneError, NotFoundError
 from tests.threads.simulation.instance import here
 
 ANN = ai.Principal("ann", ["user", "finance"])
 REV = ai.Principal("rev", ["reviewer"])
 FINANCE = [ai.Principal("bob", ["finance"]), ai.Principal("cy", ["finance"])]
+FOR_FINANCE = ("wire", "tip", "advice")
 STRANGERS = [ai.Principal("eve"), ai.Principal("ann", ["admin", "finance"], tenant="other")]
 
 
@@ -18,14 +21,19 @@ class People:
         self._reply_id = None
         #: (approval id, tool, arguments), as they were shown.
         self._seen = []
+        self._remembered = []
 
     def choose(self):
         weights = {
             self.decide: 12 if self._seen else 0,
             self.click: 3 if self._seen else 0,
             self.pry: 0.5 if self._seen else 0,
+            self.decide_all: 2 if self._seen else 0,
+            self.withdraw: 1 if self._seen else 0,
+            self.revoke: 2 if self._remembered else 0,
+            self.glance: 0.5,
             self.look: 2,
-            self.say: 1.5,
+            self.say: 3,
             self.repeat: 2,
             self.go_on: 1.5,
             self.regenerate: 1,
@@ -61,15 +69,47 @@ class People:
 
     async def decide(self, threads):
         random, (id, tool, arguments) = self._random, self._recent(self._seen)
-        person = random.choice([*FINANCE * 3, ANN] if tool == "wire" else [ANN, REV])
+        person = random.choice([*FINANCE * 3, ANN] if tool in FOR_FINANCE else [ANN, REV])
         answer = {"data": {"city": random.choice(["Oslo", "Oslo", "Rome"])}}
         if arguments:
             edit = {**arguments, "amount": random.randrange(3)} if random.random() < 0.2 else None
             answer = {"granted": self._consent(person, id, edit or arguments), "input": edit}
+            if tool == "tip" and answer["granted"] and random.random() < 0.8:
+                answer["remember"] = True
+                self._remembered.append(id)
         outcome = await threads.decide(person, id, **answer, drive=random.random() < 0.85)
         if not here.get().is_dead:
             self._oracle.heard_verdict(outcome.approval)
             self._saw(outcome.reply.approvals)
+
+    async def decide_all(self, threads):
+        person = self._random.choice([REV, *FINANCE])
+        seen = [each for each in self._seen[-4:] if each[2]]
+        await threads.decide_many(
+            person, [Decision(id, self._consent(person, id, input)) for id, _, input in seen]
+        )
+
+    async def withdraw(self, threads):
+        await threads.withdraw(ANN, self._recent(self._seen)[0])
+
+    async def revoke(self, threads):
+        await threads.revoke(ANN, self._recent(self._remembered))
+
+    def start_job(self, call_id, token):
+        """Its service answers twice, once or never, and may be quicker than the tool."""
+
+        async def call_back(threads):
+            output = f"Built {self._random.random()}"
+            with suppress(GoneError):
+                if await threads.complete(token, output):
+                    self._oracle.called_back(call_id, output)
+
+        for _ in range(self._random.choice([0, 1, 1, 2, 2])):
+            delay = self._random.choice([0, 0.1, 1, 2, 5, 9])
+            self._world.later(delay, self._world.request, call_back)
+
+    async def glance(self, threads):
+        await threads.read(ANN, "t")
 
     async def look(self, threads):
         self._saw((await threads.approvals(self._random.choice([REV, *FINANCE]))).items)

@@ -12,14 +12,18 @@ from sayso.errors import NotFoundError, SaysoError, UnexpectedError, UnreadableT
 from sayso.invocation import Invocation
 from sayso.stores.memory import MemoryStore
 from sayso.threads.keys import Keys
-from sayso.threads.lists import entries_of
+from sayso.threads.lists import entries_of, entry_of
 from tests.threads.simulation.agent import AGENT, RandomModel
 from tests.threads.simulation.clock import VirtualLoop
 from tests.threads.simulation.instance import LEASE, Instance, here
 from tests.threads.simulation.oracle import Oracle
 from tests.threads.simulation.people import ANN, People
+from tests.threads.simulation.waking import Queue
 
+DAY = 86_400
 FAULTS = ["crash", "freeze", "error", "delay", "lost", "late", "repeat", "outage"]
+#: With only these, no wake-up and no instance is lost, so nobody has to look at the thread.
+HICCUPS = ["delay", "repeat"]
 
 
 def play(seed):
@@ -55,7 +59,9 @@ class World:
         self.random = random.Random(seed)
         self.store, self.oracle = MemoryStore(), Oracle()
         self.agent, self.model = AGENT, RandomModel(self)
+        self.people, self.waker = People(self), Queue(self)
         self.has_faults = True
+        self._kinds = self.random.choice([FAULTS, FAULTS, FAULTS, HICCUPS])
         self.faults = 0
         self._fault_rate = self.random.choice([0.01, 0.04, 0.04, 0.1])
         self._down_until = 0
@@ -66,7 +72,7 @@ class World:
         if not self.has_faults or self.random.random() > self._fault_rate:
             return None
         self.faults += 1
-        fault = self.random.choice(FAULTS)
+        fault = self.random.choice(self._kinds)
         if fault == "outage":
             self._down_until = asyncio.get_running_loop().time() + self.random.uniform(0, 6)
         return fault
@@ -93,19 +99,20 @@ class World:
         self.oracle.noticed.add((notice.type, subject.partition(".")[0]))
 
     async def unfold(self):
-        people = People(self)
-        self.later(0, self._request, people.say)
+        self.later(0, self.request, self.people.say)
         await asyncio.sleep(0.3)
         for _ in range(self.random.randint(4, 12)):
             await asyncio.sleep(self.random.choice([0, 0, 0.02, 0.3, 0.3, 1, LEASE + 1]))
-            self.later(0, self._request, people.choose())
+            self.later(0, self.request, self.people.choose())
         while self._tasks:
             await self._tasks.pop()
         self.has_faults = False
         await asyncio.sleep(LEASE * 3)
+        await self._go_on_unwatched()
         await self._recover()
 
-    async def _request(self, action):
+    async def request(self, action):
+        """Whether it was answered without an error."""
         at = self.random.randrange(len(self._instances))
         if self._instances[at].is_dead:
             self._instances[at] = Instance(self)
@@ -116,27 +123,45 @@ class World:
         except UnreadableThreadError:
             raise
         except SaysoError:
-            pass  # A refusal is an answer. What it left in the store is checked like the rest.
+            return False  # What a refusal left in the store is checked like the rest.
+        return not here.get().is_dead
+
+    async def _go_on_unwatched(self):
+        """Wake-ups alone do all that is owed. What was lost takes one look, or one sweep."""
+        for _ in range(2 if self._kinds is FAULTS else 0):
+            await self.waker.drain()
+            await asyncio.sleep(DAY)
+            await self.request(self.random.choice([self.people.glance, self.people.sweep]))
+        await self.waker.drain()
+        while self._tasks:
+            await self._tasks.pop()
+            await self.waker.drain()
+        self.oracle.left_alone()
+        here.set(Instance(self))
+        with suppress(NotFoundError):
+            thread = await here.get().threads.read(ANN, "t")
+            self.oracle.expect(not thread.owes_work, "7: owed work was left")
 
     async def _recover(self):
         """With the faults over, the thread works, and every instance and list agrees on it."""
         living = [instance for instance in self._instances if not instance.is_dead]
         here.set(self.random.choice([*living, Instance(self)]))
         threads, expect = here.get().threads, self.oracle.expect
-        if self.random.random() < 0.5:
-            await threads.sweep()
-            with suppress(NotFoundError):
-                expect(not (await threads.read(ANN, "t")).owes_work, "5: the sweep left work")
         with suppress(NotFoundError):
-            await threads.read(ANN, "t")
+            await threads.stop(ANN, "t")
         reply = await threads.send(ANN, "t", "Last")
         expect((reply.status, reply.text) == ("idle", "So. "), "5: the next request failed")
         self.oracle.at_the_end(self.model.last_request)
 
+        for instance in living:
+            await instance.threads.read(ANN, "t")  # It may still hold a late result.
         cold = await Instance(self).threads.read(ANN, "t")
         for instance in living:
             warm = await instance.threads.read(ANN, "t")
             expect(warm.history.all == cold.history.all, "a warm fold differs from a cold one")
         keys = Keys("app")
         listed = {(n, k): v for n, entries in self.store.lists.items() for k, v in entries.items()}
-        expect(listed == entries_of(keys, keys.thread(ANN, "t"), cold), "a list is out of step")
+        key = keys.thread(ANN, "t")
+        marks = dict(entry_of(keys, key, ANN, mark) for mark in cold.marks)
+        expect(listed == entries_of(keys, key, cold) | marks, "a list is out of step")
+        await self.waker.drain()
