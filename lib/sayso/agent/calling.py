@@ -2,7 +2,6 @@
 
 import asyncio
 from abc import abstractmethod
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 from sayso.agent import clearing
@@ -23,7 +22,6 @@ from sayso.messages.parts import unknown_outcome
 from sayso.messages.waits import CALLBACK_SECONDS
 from sayso.tools import Approval, Arguments, Tool, ToolContext
 from sayso.tools.context import Later
-from sayso.tools.running import surrounded_by
 
 #: Services forget idempotency keys, so an older start is not run again.
 IDEMPOTENT_SECONDS = 3600
@@ -89,7 +87,8 @@ class BoundCall:
             if self.ledger.stopped and isinstance(error, asyncio.CancelledError):
                 return Halt("stopped")
             what = f"{self._call.part.name} was not run, because checking the call failed"
-            result = self._refused(UnexpectedError.logged(what, error).message)
+            logged = UnexpectedError.logged(what, error, about=self._bench.setup.whose)
+            result = self._refused(logged.message)
         finally:
             self.ledger.working -= 1
         await self._end(result)
@@ -215,18 +214,14 @@ class BoundCall:
 
     async def _rule(self, tool: Tool, arguments: Arguments) -> Approval | None:
         """It runs again once the call is approved, since the facts may have changed meanwhile."""
-        ctx, around = self._bench.setup.ctx, self._bench.setup.around_tool
-        if not callable(tool.require_approval):
-            return await tool.approval_for(arguments, ctx)
+        setup = self._bench.setup
         try:
-            async with asyncio.timeout(tool.timeout):
-                with surrounded_by(around and partial(around, ctx)):
-                    return await tool.approval_for(arguments, ctx)
+            return await clearing.ask_rule(tool, arguments, setup.ctx, setup.around_tool)
         except Exception as error:
             if self._call.approval is None or isinstance(error, ToolError):
                 raise
             what = f"{tool.name} is approved and has not run yet, because its rule failed"
-            raise Halt("error", UnexpectedError.logged(what, error)) from None
+            raise Halt("error", UnexpectedError.logged(what, error, about=setup.whose)) from None
 
     async def _start(self, tool: Tool, arguments: Arguments, cleared_by: str | None) -> bool:
         """The start is saved before the tool runs, so that a crash can't lead to a second.

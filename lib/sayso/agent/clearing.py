@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from decimal import Decimal
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
 from pydantic_core import to_json
 
+from sayso.agent.definition import AroundTool
 from sayso.conversation.calls import Call
 from sayso.conversation.grants import Grant, grants
 from sayso.conversation.history import History
@@ -18,8 +20,9 @@ from sayso.ids import now
 from sayso.messages import ApprovalWait
 from sayso.messages.waits import ToolApproval
 from sayso.principal import Principal
-from sayso.tools import Approval, Arguments, Tool
+from sayso.tools import Approval, Arguments, Tool, ToolContext
 from sayso.tools.context import Approved
+from sayso.tools.running import surrounded_by
 
 MAX_SHOWN_BYTES = 1_000_000
 
@@ -63,6 +66,17 @@ class Lineup:
         for place in places:
             if not place.done():
                 place.set_result(None)
+
+
+async def ask_rule(
+    tool: Tool, arguments: Arguments, ctx: ToolContext, around: AroundTool | None
+) -> Approval | None:
+    """What the tool's rule wants for these arguments. A function runs as the tool itself would."""
+    if not callable(tool.require_approval):
+        return await tool.approval_for(arguments, ctx)
+    async with asyncio.timeout(tool.timeout):
+        with surrounded_by(around and partial(around, ctx)):
+            return await tool.approval_for(arguments, ctx)
 
 
 def refuse_if_still_open(

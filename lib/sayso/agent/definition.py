@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
 from typing import Any, Generic, NamedTuple
 
 from pydantic import BaseModel
@@ -88,9 +89,9 @@ class Definition(Generic[Output]):
         return parse_output(self.output, text) if self.output else None
 
     async def aclose(self) -> None:
-        for toolset in () if callable(self.tools) else self.tools:
-            if isinstance(toolset, Toolset):
-                await toolset.aclose()
+        async with AsyncExitStack() as closing:
+            for tool in () if callable(self.tools) else self.tools:
+                closing.push_async_callback(tool.aclose)
 
     async def offer(self, ctx: ToolContext) -> Offer:
         listed = await awaited(self.tools(ctx)) if callable(self.tools) else self.tools

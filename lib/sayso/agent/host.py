@@ -72,6 +72,12 @@ class Setup(NamedTuple):
     #: For a sub-agent, the call that it works inside.
     parent_call_id: str | None = None
 
+    @property
+    def whose(self) -> dict[str, str | None]:
+        """For the log."""
+        owner = self.ctx.principal
+        return {"thread_id": self.ctx.thread_id, "owner": owner.id if owner else None}
+
 
 class Outcome(NamedTuple):
     status: Status

@@ -47,6 +47,11 @@ class SubAgent(Delegate):
         self.agent = agent
         self._model = model
 
+    async def aclose(self) -> None:
+        await self.agent.aclose()
+        if self._model:
+            await self._model.aclose()
+
     def validate(self, args: dict[str, Any]) -> Arguments:
         problems = {name: "Unknown argument" for name in list(args)[:20] if name != "task"}
         if not (isinstance(task := args.get("task"), str) and task.strip()):

@@ -160,8 +160,7 @@ class ToolCode:
         if isinstance(error, asyncio.CancelledError):
             return unknown_outcome("it was cancelled")
         if not isinstance(error, ToolError):
-            ctx, what = self._setup.ctx, f"{self._tool.name} failed"
-            whose = {"thread_id": ctx.thread_id, "owner": ctx.principal and ctx.principal.id}
+            what, whose = f"{self._tool.name} failed", self._setup.whose
             secret = self._secret if self._may_hold_token else None
             return failure(UnexpectedError.logged(what, error, about=whose, hiding=secret).message)
         message = _bounded(self._without_token(error.message))

@@ -12,7 +12,8 @@ from pydantic_core import to_json
 from sayso import invocation
 from sayso.agent import Agent
 from sayso.agent.calling import Delegate
-from sayso.agent.definition import Definition
+from sayso.agent.clearing import ask_rule
+from sayso.agent.definition import AroundTool, Definition
 from sayso.data import invalid, plain
 from sayso.errors import BadRequestError, CannotRunError, UnavailableError, UnexpectedError
 from sayso.lifespan import Lifespan
@@ -22,7 +23,7 @@ from sayso.principal import Principal
 from sayso.threads.records import Caller
 from sayso.threads.state import Thread
 from sayso.threads.write import Value
-from sayso.tools import Tool, ToolContext
+from sayso.tools import Approval, Arguments, Tool, ToolContext
 from sayso.tracing import Tracer
 
 MAX_CONTEXT_BYTES = 64_000
@@ -94,12 +95,23 @@ class Config(NamedTuple):
 
     async def tool_for(self, thread: Thread, wait: Wait) -> Tool:
         """The tool of the call that waits. Raises if this deployment couldn't run it now."""
+        return (await self._find(thread, wait))[0]
+
+    async def rule_for(self, thread: Thread, wait: Wait, arguments: Arguments) -> Approval | None:
+        """What the rule of the call that waits would want for other arguments."""
+        tool, ctx, around = await self._find(thread, wait)
+        return await self.isolated(ask_rule(tool, arguments, ctx, around))
+
+    async def _find(
+        self, thread: Thread, wait: Wait
+    ) -> tuple[Tool, ToolContext, AroundTool | None]:
         ctx, agent = await self.ctx(thread.caller, thread.id), cast(Definition, self.agent)
+        around = agent.around_tool
         for name in thread.history.agents_of(wait.hook_id):
             if not isinstance(tool := await self._offered(agent, ctx, name), Delegate):
                 raise CannotRunError(f"{name} is no longer an agent")
-            agent = tool.agent
-        return await self._offered(agent, ctx, wait.label)
+            agent, around = tool.agent, tool.agent.around_tool or around
+        return await self._offered(agent, ctx, wait.label), ctx, around
 
     async def _offered(self, agent: Definition, ctx: ToolContext, name: str) -> Tool:
         try:

@@ -1,7 +1,5 @@
 """Checking an approver's edit against the tool and its rule, before it becomes a vote."""
 
-import asyncio
-
 from sayso.conversation.submissions import Decision
 from sayso.data import plain
 from sayso.errors import InvalidInputError, ToolError
@@ -30,9 +28,7 @@ async def checked(
     if not may_vote(thread, person, wait) or wait.has_expired(now()):
         return decision._replace(input=arguments.shown)
     try:
-        async with asyncio.timeout(tool.timeout):
-            ctx = await config.ctx(thread.caller, thread.id)
-            rule = await config.isolated(tool.approval_for(arguments, ctx))
+        rule = await config.rule_for(thread, wait, arguments)
         if rule and rule.is_stricter_than(wait):
             who = f" with the role {rule.role!r}" if rule.role else ""
             raise ToolError(

@@ -1,7 +1,7 @@
 """`app.threads`: everything that the routes do, for jobs and chat buttons too."""
 
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -294,9 +294,10 @@ class Threads:
 
     async def aclose(self) -> None:
         """Let work finish, leave the lifespan, and close the store and the clients."""
-        for part in (self.waker, self.config.lifespan, self.config.agent, self.model, self.store):
-            if part:
-                await part.aclose()
+        parts = (self.waker, self.config.lifespan, self.config.agent, self.model, self.store)
+        async with AsyncExitStack() as closing:  # One that fails keeps no other open.
+            for part in filter(None, reversed(parts)):
+                closing.push_async_callback(part.aclose)
 
     async def _prompt(
         self, journal: Journal, sender: Sender, thread_id: str, sent: Prompt

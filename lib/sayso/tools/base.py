@@ -164,6 +164,9 @@ class Tool(ABC):
         """`args` as the validator gets them."""
         return args
 
+    async def aclose(self) -> None:  # noqa: B027
+        """Let go of connections, when the app shuts down."""
+
     async def approval_for(self, arguments: Arguments, ctx: ToolContext) -> Approval | None:
         rule: Any = self.require_approval
         if callable(rule):
