@@ -7,11 +7,15 @@ read. With a read for each token, that costs more than everything else that a to
 import asyncio
 import ssl
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import httpcore
 
 CONNECT_SECONDS = 10
+#: A quick trickle is read on this beat. It is that of the writes to a client, so no token is later.
+BEAT_SECONDS = 0.02
+#: A response is a quick trickle after this many small reads in a row, each within about a beat.
+_QUICK_READS, _SMALL_BYTES = 8, 4096
 
 
 class _Stream(httpcore.AsyncNetworkStream):
@@ -21,6 +25,9 @@ class _Stream(httpcore.AsyncNetworkStream):
         self._reader = reader
         self._writer = writer
         self._unsent: list[bytes] = []
+        self._loop = asyncio.get_running_loop()
+        self._read_at = 0.0
+        self._quick_reads = 0
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         if self._unsent:
@@ -28,7 +35,23 @@ class _Stream(httpcore.AsyncNetworkStream):
             if not self._writer.is_closing():
                 self._writer.write(b"".join(self._unsent))
             self._unsent.clear()
-        return await self._reader.read(max_bytes)
+            self._quick_reads = 0
+        if self._quick_reads >= _QUICK_READS:
+            await self._wait_for_the_beat()
+        data = await self._reader.read(max_bytes)
+        last, self._read_at = self._read_at, self._loop.time()
+        is_quick = self._read_at - last < BEAT_SECONDS * 1.4 and len(data) < _SMALL_BYTES
+        self._quick_reads = self._quick_reads + 1 if is_quick else 0
+        return data
+
+    async def _wait_for_the_beat(self) -> None:
+        """Waking up costs more than a token does. So all streams wake together, for several."""
+        transport = cast(asyncio.Transport, self._writer.transport)
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(BEAT_SECONDS - self._loop.time() % BEAT_SECONDS)
+        finally:
+            transport.resume_reading()
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
         """A request leaves in one write, when its answer is first waited for."""

@@ -57,7 +57,7 @@ class Pace:
     def soon(self) -> None:
         if not self._has_news:
             self._has_news = True
-            if self._loop.time() >= self._looked_at + GAP_SECONDS:
+            if self._loop.time() >= self._looked_at + GAP_SECONDS * 0.75:
                 self._due.set()
             else:
                 self._set_timer(GAP_SECONDS)
