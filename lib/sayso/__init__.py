@@ -3,17 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sayso import errors, events, messages, protocols, tools
-from sayso.agent import Agent, Context, ToolRunner
-from sayso.agent.hooks import defer_hook, hook, resolve_hook
-from sayso.errors import OutcomeUnknownError, SaysoError, ToolError
-from sayso.messages import assistant_message, system_message, user_message
-from sayso.messages.remember import Remember
-from sayso.models import ModelSettings
-from sayso.principal import Principal
-from sayso.providers import get_model
-from sayso.tools import Approval, Tool, ToolContext, Toolset, tool
-from sayso.tools.context import Later
+from sayso.starting import collector_paused
+
+with collector_paused():
+    from sayso import errors, events, messages, protocols, tools
+    from sayso.agent import Agent, Context, ToolRunner
+    from sayso.agent.hooks import defer_hook, hook, resolve_hook
+    from sayso.errors import OutcomeUnknownError, SaysoError, ToolError
+    from sayso.messages import assistant_message, system_message, user_message
+    from sayso.messages.remember import Remember
+    from sayso.models import ModelSettings
+    from sayso.principal import Principal
+    from sayso.providers import get_model
+    from sayso.tools import Approval, Tool, ToolContext, Toolset, tool
+    from sayso.tools.context import Later
 
 if TYPE_CHECKING:
     from sayso import mcp as mcp
@@ -69,4 +72,5 @@ def __getattr__(name: str) -> Any:
         return import_module(f"sayso.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'sayso' has no attribute {name!r}")
-    return getattr(import_module(f"sayso.{_HOMES[name]}"), name)
+    with collector_paused():
+        return getattr(import_module(f"sayso.{_HOMES[name]}"), name)
