@@ -27,10 +27,9 @@ async def converse(prompt, lookup=FOUND, refund=PAID):
             assert "scripted demo model" in step.text
             assert len(draft.events) == len(step.text.split())
             return calls, step.text
-        [call] = step.calls
-        calls.append(call.args)
-        done = call.model_copy(update={"result": results[call.name]})
-        messages.append(step.model_copy(update={"parts": (done,)}))
+        calls += [call.args for call in step.calls]
+        done = [call.model_copy(update={"result": results[call.name]}) for call in step.calls]
+        messages.append(step.with_parts(done))
 
 
 @pytest.mark.parametrize(
@@ -54,6 +53,21 @@ async def test_a_refund_follows_a_lookup(prompt, amount):
     assert "is done. Paid" in answer
 
 
+@pytest.mark.parametrize(
+    ("prompt", "amount"),
+    [
+        ("Refund orders 1003, 1004 and 1005", 42.5),
+        ("refund orders #1003,1004,1005,1003.", 42.5),
+        ("refund 1003, order 1004 & order #1005", 42.5),
+        ("refund $5 on orders 1003 1004 1005", 5),
+    ],
+)
+async def test_several_orders_are_refunded_at_once(prompt, amount):
+    calls, answer = await converse(prompt)
+    assert calls[3:] == [{"order_id": id, "amount": amount} for id in ("1003", "1004", "1005")]
+    assert answer.count("is done") == 3
+
+
 @pytest.mark.parametrize("status", ["denied", "error", "expired", "unknown"])
 async def test_a_refund_that_did_not_go_through_is_not_called_done(status):
     _, answer = await converse("refund order 1001", refund=ToolResult(status=status, output="Why"))
@@ -74,6 +88,7 @@ async def test_a_refund_that_did_not_go_through_is_not_called_done(status):
             "No order",
         ),
         ("look up order 1001", {"lookup": None}, 0, "no `lookup_order` tool"),
+        ("replace order 1001", {}, 0, "no `warehouse` tool"),
         ("refund order 1001", {"refund": None}, 1, "no `refund_order` tool"),
     ],
 )
