@@ -11,7 +11,7 @@ import pytest
 from tests.support.docs import examples
 from tests.support.needs import ROOT
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(p.relative_to(ROOT).as_posix() for p in ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")])
