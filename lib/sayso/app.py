@@ -77,7 +77,7 @@ def create_app(
     threads = None
     if ready_model and ready_store and (on_notice or not has_webhook):
         shared = Lifespan((lambda: lifespan(app)) if lifespan else None)
-        lease, url = settings.lease_seconds, settings.public_url
+        lease, url = settings.lease_seconds, lambda: settings.public_url
         threads = Threads(
             Config(name, agent, ready_model, context, lease, tracer, shared, url),
             ready_store,

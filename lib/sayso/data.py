@@ -16,7 +16,10 @@ _MAX_INTEGER_BITS = 14_000
 
 
 class Data(BaseModel):
-    """An immutable model. Its schema is built on first use, which keeps start-up short."""
+    """An immutable model. Its schema is built on first use, which keeps start-up short.
+
+    One that is inside several others says `defer_build=False`, or each would build it anew.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 

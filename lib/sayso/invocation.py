@@ -38,6 +38,8 @@ class Invocation:
         self.needs_body: bool = needs_body or bool(outer and outer.needs_body)
         #: Some of its time has gone on a turn, whether driven here or followed.
         self.has_waited = False
+        #: The key of the thread that it was woken for. It asks for the next wake-up as it ends.
+        self.woken_for: str | None = None
         self.ended = False
         self._tasks: set[asyncio.Task[Any]] = set()
 

@@ -19,7 +19,7 @@ from sayso.messages.message import note
 
 MAX_CORRECTIONS = 2
 
-_CORRECTING = {"code": "invalid_output", "message": "This answer didn't fit, so it is asked again."}
+CORRECTING = {"code": "invalid_output", "message": "This answer didn't fit, so it is asked again."}
 
 
 class Runnable(Definition[Output], ABC):
@@ -112,5 +112,5 @@ class Loop:
             except ModelError as error:
                 if sum(message.role == "note" for message in reply) >= MAX_CORRECTIONS:
                     raise
-                context.emit(DataEvent(data_type="notice", data=_CORRECTING))
+                context.emit(DataEvent(data_type="notice", data=CORRECTING))
                 context.add(note(f"{error.message}. Answer again, with the JSON object alone."))

@@ -144,7 +144,7 @@ class Stream(Host, Generic[Output]):
 
     async def _stream(self, run: Run) -> AsyncIterator[Event]:
         replay = Replay()
-        for _ in replay.advance(self._saved_reply, {}):
+        for _ in (*replay.advance(self._saved_reply, {}), *replay.finish(resumes=True)):
             pass  # The caller has had these from an earlier run.
         saved_waits = set(self._history.pending)
         yield MessageStartEvent(message_id=self.reply_id)

@@ -45,12 +45,12 @@ class SubAgent(Delegate):
     ) -> None:
         super().__init__(ToolSpec(name, description, _SCHEMA), require_approval=require_approval)
         self.agent = agent
-        self._model = model
+        self.model = model
 
     async def aclose(self) -> None:
         await self.agent.aclose()
-        if self._model:
-            await self._model.aclose()
+        if self.model:
+            await self.model.aclose()
 
     def validate(self, args: dict[str, Any]) -> Arguments:
         problems = {name: "Unknown argument" for name in list(args)[:20] if name != "task"}
@@ -73,7 +73,7 @@ class SubAgent(Delegate):
             task = user_message(arguments.values["task"])
             ledger.record(MessageAdded(message=task.model_copy(update={"parent_call_id": call_id})))
         setup = bench.setup._replace(
-            model=self._model or bench.setup.model,
+            model=self.model or bench.setup.model,
             reply_id=reply_id,
             parent_call_id=call_id,
             around_tool=self.agent.around_tool or bench.setup.around_tool,

@@ -20,6 +20,8 @@ class Prompt(NamedTuple):
     may_edit: bool = True
     #: A known id is refused, since the server made it up and another request got there first.
     must_be_new: bool = False
+    #: The id of a prompt to cut the history at, for an edit that has an id of its own.
+    instead_of: str | None = None
 
 
 class Decision(NamedTuple):

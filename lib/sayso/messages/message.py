@@ -67,7 +67,7 @@ class Window(Data):
     recorded: int | None = None
 
 
-class Message(Data):
+class Message(Data, defer_build=False):
     format: int = FORMAT
     id: str = Field(default_factory=lambda: new_id("msg"))
     #: A `note` is Sayso's own word to the model. It is sent as user text and is never shown.

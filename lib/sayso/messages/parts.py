@@ -20,20 +20,20 @@ class Stored(Data):
     size: int
 
 
-class TextPart(Data):
+class TextPart(Data, defer_build=False):
     type: Literal["text"] = "text"
     text: str
     state: ProviderState | None = None
     stored: Stored | None = None
 
 
-class ReasoningPart(Data):
+class ReasoningPart(Data, defer_build=False):
     type: Literal["reasoning"] = "reasoning"
     text: str
     state: ProviderState | None = None
 
 
-class FilePart(Data):
+class FilePart(Data, defer_build=False):
     type: Literal["file"] = "file"
     url: str
     media_type: str
@@ -41,7 +41,7 @@ class FilePart(Data):
     stored: Stored | None = None
 
 
-class SourcePart(Data):
+class SourcePart(Data, defer_build=False):
     type: Literal["source"] = "source"
     source_id: str
     title: str
@@ -50,7 +50,7 @@ class SourcePart(Data):
     media_type: str = "file"
 
 
-class DataPart(Data):
+class DataPart(Data, defer_build=False):
     """Shown to the user and never to the model. It replaces a part of the same name and id."""
 
     type: Literal["data"] = "data"
@@ -96,7 +96,7 @@ def unknown_outcome(cause: str) -> ToolResult:
     )
 
 
-class ToolCallPart(Data):
+class ToolCallPart(Data, defer_build=False):
     type: Literal["tool-call"] = "tool-call"
     id: str
     name: str

@@ -108,7 +108,7 @@ class ToolApproval(Data):
     remember: StrictBool = False
 
 
-class ApprovalWait(Wait):
+class ApprovalWait(Wait, defer_build=False):
     """A person must agree before the call starts. Its resolution is a `ToolApproval`, as JSON."""
 
     kind: Literal["approval"] = "approval"
@@ -168,7 +168,7 @@ class ApprovalWait(Wait):
         return ToolResult(status="superseded", output=told)
 
 
-class QuestionWait(Wait):
+class QuestionWait(Wait, defer_build=False):
     """A tool or a loop has asked for typed data, with `ai.hook`."""
 
     kind: Literal["question"] = "question"
@@ -188,7 +188,7 @@ class QuestionWait(Wait):
         return ToolResult(status="error", output=told)
 
 
-class ClientWait(Wait):
+class ClientWait(Wait, defer_build=False):
     """The owner's client runs the tool. Its resolution is a `ToolResult`, as JSON."""
 
     kind: Literal["client"] = "client"
@@ -224,7 +224,7 @@ class _WaitForNobody(Wait):
         return unknown_outcome(f"while it waited, {cause}")
 
 
-class CallbackWait(_WaitForNobody):
+class CallbackWait(_WaitForNobody, defer_build=False):
     """The tool has returned `Later`. Its resolution is a `ToolResult`, as JSON."""
 
     kind: Literal["callback"] = "callback"
@@ -244,7 +244,7 @@ class CallbackWait(_WaitForNobody):
         return ToolResult.model_validate(self.resolution)
 
 
-class TimeWait(_WaitForNobody):
+class TimeWait(_WaitForNobody, defer_build=False):
     """The tool has called `ctx.sleep`. It ends by expiring, and the call goes on."""
 
     kind: Literal["time"] = "time"

@@ -74,6 +74,9 @@ def seen_up_to(thread: Thread, wait: Wait, person: Principal | None) -> int:
     ballot = thread.ballot(wait)
     if vote := person and ballot.vote_of(person):
         return vote.seen
+    voided = [vote for vote in ballot.voided if person and vote.cast.by.identity == person.identity]
+    if person and voided and not wait.may_settle(person, thread.owner):
+        return voided[-1].seen
     if ballot.verdict:
         return ballot.verdict.seen
     is_open = wait.status == "pending"

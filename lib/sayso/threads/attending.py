@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 
 from sayso import invocation
-from sayso.errors import logger
+from sayso.errors import UnavailableError, logger
 from sayso.ids import now
 from sayso.threads import owing
 from sayso.threads.deleting import finish_deleting
@@ -32,7 +32,8 @@ class Attendant:
         context = self.turns.config.tracer.context
         if self.courier and write.thread.notices and not self.courier.is_busy(journal):
             called.spawn(self.deliver(journal), context())
-        if self.waker and (need := owing.wake_time(write.thread)) is not None:
+        need = owing.wake_time(write.thread) if self.waker else None
+        if need is not None and called.woken_for != journal.key:
             before = owing.wake_time(write.before)
             # A wake-up that is already on its way for an earlier time will ask for this one.
             if before is None or need < before or (before <= write.now and need != before):
@@ -48,18 +49,23 @@ class Attendant:
             await self.ask(journal.key, need)
 
     async def on_wake(self, journal: Journal) -> None:
-        journal.woken = (None, 0)  # That one has come, and may have come early.
-        await journal.refresh()
-        need, called = _next_need(journal), invocation.current()
-        if need is not None and 0 < (early := need - now()) <= EARLY_SECONDS:
+        """Raises if the next wake-up can't be arranged, so that this one is delivered again."""
+        called = invocation.current()
+        assert called is not None
+        thread = await journal.refresh()
+        due = _earliest(_next_need(journal), owing.retry_time(thread, now()))
+        if due is not None and 0 < (early := due - now()) <= EARLY_SECONDS:
             await asyncio.sleep(early + 0.002)
-        if called:
-            called.has_waited = False
-        await self.attend(journal, ignores_backoff=False)
-        await self.deliver(journal)
-        if (need := _next_need(journal)) is not None and need != journal.woken[0]:
+        called.has_waited, called.woken_for = False, journal.key
+        try:
+            await self.attend(journal, ignores_backoff=False)
+            await self.deliver(journal)
+        finally:
+            called.woken_for = None
+        if self.waker and (need := _next_need(journal)) is not None:
             journal.woken = (need, now())
-            await self.ask(journal.key, need)
+            if not await self.ask(journal.key, need):
+                raise UnavailableError("The thread's next wake-up could not be arranged.")
 
     async def attend(self, journal: Journal, *, ignores_backoff: bool) -> Counter[str]:
         """Record expiries, and carry the thread on for as long as this invocation is fresh."""
@@ -108,5 +114,8 @@ class Attendant:
 def _next_need(journal: Journal) -> float | None:
     """A turn that is running elsewhere is looked at again when its lease would run out."""
     thread = journal.state
-    times = (owing.wake_time(thread), thread.lease.until if thread.lease else None)
+    return _earliest(owing.wake_time(thread), thread.lease.until if thread.lease else None)
+
+
+def _earliest(*times: float | None) -> float | None:
     return min((at for at in times if at is not None), default=None)

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, cast
 
@@ -37,8 +37,8 @@ class Config(NamedTuple):
     lease_seconds: float
     tracer: Tracer
     lifespan: Lifespan
-    #: Where callbacks are sent. Empty if it isn't known.
-    public_url: str = ""
+    #: Where callbacks are sent. It gives nothing if that isn't known.
+    public_url: Callable[[], str] = str
 
     @property
     def context_fields(self) -> set[str]:

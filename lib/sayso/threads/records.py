@@ -156,6 +156,14 @@ class Notified(Data):
     ids: tuple[str, ...]
 
 
+class Delivered(Data):
+    """A /v1 completion for this reply has told of these steps and waits."""
+
+    type: Literal["delivered"] = "delivered"
+    ids: tuple[str, ...]
+    reply_id: str
+
+
 class Read(Data):
     """Someone other than the owner read the conversation."""
 
@@ -238,6 +246,7 @@ Record = (
     | LateResult
     | Rated
     | Notified
+    | Delivered
     | Read
     | Listed
     | Deleted

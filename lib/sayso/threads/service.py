@@ -155,10 +155,13 @@ class Threads:
         journal = await self._turns.open(key)
         await self._commit(journal, lambda write: granting.revoke(write, principal, grant_id))
 
-    async def stop(self, principal: Principal, thread_id: str) -> Status:
-        """Stop the reply under way, or else withdraw every wait. A started call may finish."""
+    async def stop(
+        self, principal: Principal, thread_id: str, *, only_running: bool = False
+    ) -> Status:
+        """Stop the reply under way. If none is, withdraw every wait, unless `only_running`."""
+        plan = partial(closing.stop, only_running=only_running)
         async with self._invocation():
-            return await (await self._journal(principal, thread_id)).commit(closing.stop)
+            return await (await self._journal(principal, thread_id)).commit(plan)
 
     async def delete(self, principal: Principal, thread_id: str) -> None:
         """Erase a thread, all but the audit entries of its gated calls."""

@@ -90,6 +90,8 @@ class Thread:
         #: The turns in a row that nobody asked for, and that got nothing done.
         self.vain_tries = 0
         self.notices: dict[str, OwedNotice] = {}
+        #: By a step's or wait's id, the reply in which /v1 told of it afterwards.
+        self.delivered: dict[str, str] = {}
         self.trace: str | None = None
         self.title = ""
         self.prompted_at = self.used_at = 0.0
@@ -188,9 +190,13 @@ class Thread:
         return "report" if self.unreported and not self._waits_for_its_owner else None
 
     @property
+    def is_replying(self) -> bool:
+        """The last reply is under way, whether or not an instance is at work on it."""
+        return self.ending in ("handoff", "interrupted") or bool(self.lease and not self.ending)
+
+    @property
     def owes_reply(self) -> bool:
-        is_under_way = self.ending in ("handoff", "interrupted") or (self.lease and not self.ending)
-        return bool(is_under_way) or any(map(self.is_in_last_reply, self.decided))
+        return self.is_replying or any(map(self.is_in_last_reply, self.decided))
 
     @property
     def owes_work(self) -> bool:
@@ -274,6 +280,8 @@ class Thread:
                 self.ratings[record.reply_id] = (record, at)
             case "notified":
                 self.notices = {id: n for id, n in self.notices.items() if id not in record.ids}
+            case "delivered":
+                self.delivered.update(dict.fromkeys(record.ids, record.reply_id))
             case "deleted":
                 self._delete(record, at)
             case "late":

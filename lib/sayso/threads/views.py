@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict, cast
 
-from sayso.conversation.calls import Call
+from sayso.conversation.calls import Call, calls_of
 from sayso.conversation.grants import Grant, grants
 from sayso.errors import SaysoError
 from sayso.ids import iso
@@ -190,6 +190,7 @@ class View:
 
     def reply_metadata(self, steps: Sequence[Message]) -> dict[str, Any]:
         """What a client can't tell from the protocol's parts. Approvals are keyed by their call."""
+        thread = self.thread
         approvals = {
             wait.tool_call_id if wait.kind == "approval" else wait.hook_id: {
                 **self.approval(wait),
@@ -206,7 +207,15 @@ class View:
             for call in step.calls
             if call.result and call.result.status != "ok"
         }
-        return {k: v for k, v in (("approvals", approvals), ("outcomes", outcomes)) if v}
+        calls = (call for step in steps for call in calls_of(step)) if thread.history.grants else ()
+        reply_id = steps[0].reply_id if steps and self.is_owners else None
+        facts = {
+            "approvals": approvals,
+            "outcomes": outcomes,
+            "granted": {call.id: call.grant_id for call in calls if call.grant_id},
+            "reports": [call_id for call_id, id in thread.reports.items() if id == reply_id],
+        }
+        return {name: value for name, value in facts.items() if value}
 
     def error(self, error: SaysoError) -> SaysoError:
         return guests.shown_error(error) if self.is_guests else error

@@ -55,7 +55,7 @@ class CallScope(Protocol):
 class Callback:
     """Where a call's result can be sent, once. Whoever has the token can do that."""
 
-    def __init__(self, scope: CallScope, public_url: str) -> None:
+    def __init__(self, scope: CallScope, public_url: Callable[[], str]) -> None:
         self._scope = scope
         self._public_url = public_url
 
@@ -65,12 +65,12 @@ class Callback:
 
     @property
     def url(self) -> str:
-        if not self._public_url:
+        if not (address := self._public_url()):
             raise HookError(
                 "ctx.callback.url needs the app's public address, so the job was not started. "
                 "Set SAYSO_PUBLIC_URL."
             )
-        return f"{self._public_url}/api/callbacks/{self.token}"
+        return f"{address}/api/callbacks/{self.token}"
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class ToolContext(Generic[Deps]):
     deps: Deps = field(default=None, repr=False)  # type: ignore[assignment]
     #: None if nobody was asked.
     approval: Approved | None = None
-    _public_url: str = field(default="", repr=False)
+    _public_url: Callable[[], str] = field(default=str, repr=False)
 
     @property
     def callback(self) -> Callback:

@@ -12,6 +12,7 @@ from starlette.routing import Route
 from sayso.conversation.submissions import Decision
 from sayso.data import Data
 from sayso.errors import CannotRunError, SaysoError, UnavailableError
+from sayso.ids import now
 from sayso.messages import Wait
 from sayso.principal import Principal
 from sayso.threads import Threads, access
@@ -69,6 +70,8 @@ async def read(request: Request) -> Response:
         "may_decide": may_vote,
         "may_edit": tool is not None,
         "may_audit": access.may_audit(thread, principal, wait),
+        "grant": next((g for g in reading.view.grants(now()) if g["id"] == wait.hook_id), None),
+        "may_revoke": access.may_revoke(thread, principal, wait),
         "source": thread.owner.source,
         "input_schema": tool and tool.spec.schema,
     }

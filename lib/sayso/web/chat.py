@@ -16,7 +16,7 @@ from sayso.threads.views import View
 from sayso.threads.watch import Watch
 from sayso.web.bodies import MAX_HISTORY_VALUES, answer, read_model, read_object, refuse_body
 from sayso.web.history import Reading
-from sayso.web.site import PAGING, WHOSE, link_under, paging, parameter, signed_in, whose
+from sayso.web.site import PAGING, WHOSE, choice, link_under, paging, parameter, signed_in, whose
 from sayso.web.streaming import HEARTBEAT, WatchResponse
 
 
@@ -88,8 +88,9 @@ async def delete(request: Request) -> Response:
 
 
 async def stop(request: Request) -> Response:
-    threads, principal = await signed_in(request)
-    status = await threads.stop(principal, parameter(request))
+    threads, principal = await signed_in(request, "only")
+    only_running = choice(request, "only", "any", "running") == "running"
+    status = await threads.stop(principal, parameter(request), only_running=only_running)
     return answer({"id": parameter(request), "status": status})
 
 

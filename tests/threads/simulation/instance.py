@@ -32,7 +32,7 @@ class Instance(Store):
         self.is_dead = False
         self.skew = world.random.uniform(-0.5, 0.5)
         self._frozen_until = 0
-        config = Config("app", world.agent, world.model, None, LEASE, Here(), Lifespan(), "")
+        config = Config("app", world.agent, world.model, None, LEASE, Here(), Lifespan())
         courier = Courier("app", world.on_notice, lambda view, id: id)
         self.threads = Threads(config, self, Limits(1000), courier=courier, waker=world.waker)
 

@@ -108,8 +108,11 @@ class World:
             await self._tasks.pop()
         self.has_faults = False
         await asyncio.sleep(LEASE * 3)
-        await self._go_on_unwatched()
-        await self._recover()
+        try:
+            await self._go_on_unwatched()
+            await self._recover()
+        finally:
+            await self.waker.drain()
 
     async def request(self, action):
         """Whether it was answered without an error."""
@@ -164,4 +167,3 @@ class World:
         key = keys.thread(ANN, "t")
         marks = dict(entry_of(keys, key, ANN, mark) for mark in cold.marks)
         expect(listed == entries_of(keys, key, cold) | marks, "a list is out of step")
-        await self.waker.drain()

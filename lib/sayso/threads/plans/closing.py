@@ -48,18 +48,19 @@ def expire(write: Write) -> int:
     return len(due)
 
 
-def stop(write: Write) -> Status:
+def stop(write: Write, *, only_running: bool = False) -> Status:
     """End the reply that is under way, with its own waits. If none is, withdraw every wait.
 
     A running turn is only asked to stop, and closes its calls itself.
     """
     expire(write)
     thread = existing(write.thread)
-    status = thread.status(write.now)
+    status, is_under_way = thread.status(write.now), thread.is_replying
+    if only_running and not is_under_way:
+        return status
     if status != "idle" and not (status == "running" and thread.stopping):
         write.add(StopAsked())
     if status in ("waiting", "unfinished"):
-        is_under_way = thread.ending in (None, "handoff", "interrupted")
         has_last = is_under_way or any(map(thread.is_in_last_reply, thread.open_ids))
         close(write, "the user stopped the turn", thread.is_in_last_reply if is_under_way else _all)
         write.add(Released(ending="stopped", earlier=not has_last or None))

@@ -45,11 +45,14 @@ def is_repeat(thread: Thread, sent: Prompt) -> bool:
 
 
 def begin_reply(write: Write, thread_id: str, sent: Prompt) -> None:
-    message, at = sent.message, write.thread.prompts.get(sent.message.id)
-    if at is not None and (at in write.thread.history.cut or not sent.may_edit):
+    message, edited = sent.message, sent.instead_of or sent.message.id
+    at = write.thread.prompts.get(edited)
+    if at in write.thread.history.cut or (at is None and sent.instead_of):
+        raise _stale()
+    if message.id in write.thread.prompts and not sent.may_edit:
         raise _stale()
     if write.thread.id is None:
-        write.add(Opened(thread_id=thread_id), *(MessageAdded(message=m) for m in sent.earlier))
+        write.add(Opened(thread_id=thread_id))
     refuse_if_running(write)
     _refuse_if_full(write.thread)
     if at is None:
@@ -59,7 +62,8 @@ def begin_reply(write: Write, thread_id: str, sent: Prompt) -> None:
         cause = "the user went back to a message"
         close(write, cause, lambda id: history.position_of(history.root_of(id)) >= at)
         message = history.all[at] if sent.regenerate else message
-        write.add(Cut(message_id=message.id))
+        write.add(Cut(message_id=edited))
+    write.add(*(MessageAdded(message=each) for each in sent.earlier))
     write.add(Prompted(message=message, reply_id=new_id("msg")))
 
 
