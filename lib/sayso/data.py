@@ -1,11 +1,12 @@
 """Plain data: what can be stored, sent as JSON and read back the same."""
 
+import json
 import math
 from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 
 from sayso.errors import InvalidInputError
 
@@ -22,6 +23,14 @@ class Data(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        return from_json(data, allow_inf_nan=False)
+    except ValueError:
+        # The fast parser refuses half of a surrogate pair, which `well_formed` can mend.
+        return json.loads(data)
 
 
 def well_formed(text: str) -> str:

@@ -6,8 +6,9 @@ from struct import error as StructError
 from botocore.eventstream import EventStreamBuffer, ParserError
 
 from sayso.conversation.draft import Block, Draft
+from sayso.data import parse_json
 from sayso.messages import Usage
-from sayso.providers.decoding import Decoder, parse_json
+from sayso.providers.decoding import Decoder
 from sayso.providers.failures import Rejection, malformed
 from sayso.providers.history import Json
 

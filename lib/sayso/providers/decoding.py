@@ -1,12 +1,10 @@
 """From a response's bytes, however they are cut, to a Draft. No I/O."""
 
-import json
 from abc import ABC, abstractmethod
 from typing import Any
 
-from pydantic_core import from_json
-
 from sayso.conversation.draft import Draft, cut
+from sayso.data import parse_json
 from sayso.messages import FinishReason, Usage
 from sayso.providers.failures import Rejection, botched, filtered, malformed
 
@@ -23,14 +21,6 @@ _STOPPED: dict[str, FinishReason] = {
     "content_filtered": "content-filter",
     "guardrail_intervened": "content-filter",
 }
-
-
-def parse_json(data: bytes) -> Any:
-    try:
-        return from_json(data, allow_inf_nan=False)
-    except ValueError:
-        # The fast parser refuses half of a surrogate pair, which the Draft can mend.
-        return json.loads(data.decode())
 
 
 def openai_usage(usage: dict[str, Any], read: str, written: str) -> Usage:

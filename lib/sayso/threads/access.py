@@ -72,11 +72,10 @@ def is_decider(thread: Thread, person: Principal, wait: Wait) -> bool:
 def seen_up_to(thread: Thread, wait: Wait, person: Principal | None) -> int:
     """How many of the thread's messages there were at this person's vote, or at the verdict."""
     ballot = thread.ballot(wait)
-    if vote := person and ballot.vote_of(person):
-        return vote.seen
-    voided = [vote for vote in ballot.voided if person and vote.cast.by.identity == person.identity]
-    if person and voided and not wait.may_settle(person, thread.owner):
-        return voided[-1].seen
+    if person and (vote := ballot.last_vote_of(person)):
+        may_vote_again = not ballot.vote_of(person) and wait.may_settle(person, thread.owner)
+        if not may_vote_again:
+            return vote.seen
     if ballot.verdict:
         return ballot.verdict.seen
     is_open = wait.status == "pending"

@@ -63,8 +63,12 @@ class Ballot(NamedTuple):
         return is_approved and all(vote.cast.remember for vote in self.votes)
 
     def has_heard(self, person: Principal) -> bool:
-        """They have voted, whether or not their vote still counts."""
-        return any(vote.cast.by.identity == person.identity for vote in (*self.votes, *self.voided))
+        return self.last_vote_of(person) is not None
+
+    def last_vote_of(self, person: Principal) -> Vote | None:
+        """Whether or not it still counts."""
+        votes = reversed((*self.voided, *self.votes))
+        return next((vote for vote in votes if vote.cast.by.identity == person.identity), None)
 
     def vote_of(self, person: Principal) -> Vote | None:
         return next((vote for vote in self.votes if vote.cast.by.identity == person.identity), None)

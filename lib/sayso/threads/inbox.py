@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from sayso.errors import NewerFormatError, UnreadableThreadError
 from sayso.ids import now
+from sayso.messages import Wait
 from sayso.principal import Principal
 from sayso.stores.base import Entry, Store
 from sayso.threads import access, lists
@@ -89,17 +90,10 @@ async def _voted_on(
         if thread := threads[key]:
             view = View(thread, person)
             for id, ballot in thread.ballots.items():
-                own = [
-                    v
-                    for v in (*ballot.voided, *ballot.votes)
-                    if v.cast.by.identity == person.identity
-                ]
-                if (
-                    own
-                    and newest_first(own[-1].at, key) == sort_key
-                    and thread.history.wait(id).asks_people
-                ):
-                    items.append(partial(view.approval, thread.history.wait(id)))
+                vote, wait = ballot.last_vote_of(person), thread.history.find(id)
+                is_here = vote is not None and newest_first(vote.at, key) == sort_key
+                if is_here and isinstance(wait, Wait) and wait.asks_people:
+                    items.append(partial(view.approval, wait))
         yield sort_key, items
 
 

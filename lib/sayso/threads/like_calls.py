@@ -32,9 +32,8 @@ class LikeCalls:
             return [], 0
         limit = min(MAX_LISTED, 1 + _MAX_LISTED_A_STEP // len(history.step_of(wait.hook_id).parts))
         equal_first = sorted(range(len(found)), key=lambda n: found[n][1] != wait.input)[:limit]
-        return [found[n][0] for n in sorted(equal_first, reverse=True)], len(found) - len(
-            equal_first
-        )
+        listed = [found[n][0] for n in sorted(equal_first, reverse=True)]
+        return listed, len(found) - len(listed)
 
     def removed(self) -> list[Call]:
         history = self._history

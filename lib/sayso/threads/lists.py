@@ -67,22 +67,24 @@ def entry_of(keys: Keys, key: str, owner: Principal, mark: Mark) -> Entry:
 
 def _inboxes(keys: Keys, thread: Thread, asked: list[Wait]) -> Iterator[tuple[str, bytes]]:
     """One entry for each audience, and few audiences, keeps a write within a transaction."""
-    owner, audiences = thread.owner, defaultdict[tuple[str, ...], list[Wait]](list)
-    roles = {wait.role for wait in asked if wait.role}
-    if has_many_roles := len(roles) > _MAX_ROLES:
-        value = to_json({"roles": sorted(roles)})
-        yield keys.many_roles(owner.tenant), value if len(value) <= _INLINE_BYTES else b"null"
+    owner, by_role = thread.owner, defaultdict[str | None, list[Wait]](list)
     for wait in asked:
-        if not wait.role:
-            audiences[keys.inbox_of(owner), keys.confirmations(owner.tenant)].append(wait)
-        elif not has_many_roles:
-            audiences[keys.inbox_for(owner.tenant, wait.role),].append(wait)
-            audiences[keys.inbox_for(owner.tenant, EVERY_ROLE),].append(wait)
+        by_role[wait.role and wait.role.casefold()].append(wait)
+    audiences = [([keys.inbox_of(owner), keys.confirmations(owner.tenant)], by_role.pop(None, []))]
+    if len(by_role) > _MAX_ROLES:
+        yield keys.many_roles(owner.tenant), _inline({"roles": sorted(filter(None, by_role))})
+    elif by_role:
+        audiences += [([keys.inbox_for(owner.tenant, r or "")], own) for r, own in by_role.items()]
+        audiences += [([keys.inbox_for(owner.tenant, EVERY_ROLE)], [w for w in asked if w.role])]
     view = View(thread, None)
-    for names, waits in audiences.items():
+    for names, waits in (audience for audience in audiences if audience[1]):
         is_few = len(waits) <= _MAX_INLINE
-        value = to_json([_inbox_item(view, wait) for wait in waits] if is_few else None)
-        yield from ((name, value if len(value) <= _INLINE_BYTES else b"null") for name in names)
+        value = _inline([_inbox_item(view, wait) for wait in waits] if is_few else None)
+        yield from ((name, value) for name in names)
+
+
+def _inline(items: object) -> bytes:
+    return value if len(value := to_json(items)) <= _INLINE_BYTES else b"null"
 
 
 def _inbox_item(view: View, wait: Wait) -> dict[str, Any]:

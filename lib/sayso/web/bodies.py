@@ -1,6 +1,5 @@
 """Reading JSON requests, and writing JSON answers and errors."""
 
-import json
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -10,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso import errors
-from sayso.data import MAX_DEPTH, invalid, plain
+from sayso.data import MAX_DEPTH, invalid, parse_json, plain
 from sayso.errors import BadRequestError, SaysoError, TooLargeError
 
 MAX_BODY_BYTES = 4_000_000
@@ -47,7 +46,7 @@ async def read_json(request: Request, max_values: int = MAX_VALUES) -> Any:
     if len(body) > max_values and _has_more_values(body, max_values):
         raise TooLargeError(f"The body holds more than {max_values:,} JSON values. Send less.")
     try:
-        return json.loads(body)
+        return parse_json(body)
     except RecursionError:
         raise BadRequestError(f"The body is nested more than {MAX_DEPTH} levels deep.") from None
     except ValueError as error:
