@@ -7,7 +7,7 @@ from typing import Any
 from sayso.agent.budget import Budget
 from sayso.agent.context import Context
 from sayso.agent.definition import Output
-from sayso.agent.hooks import settlement_of
+from sayso.agent.hooks import addressed
 from sayso.agent.host import Setup
 from sayso.agent.loop import Runnable
 from sayso.agent.stream import Checkpoint, Stream
@@ -79,5 +79,5 @@ class Agent(Runnable[Output]):
         setup = Setup(
             one_model(model), ctx, Budget(deadline), tracer or Tracer(), reply_id, self.around_tool
         )
-        given = {id: settlement_of(answer) for id, answer in (answers or {}).items()}
+        given = dict(addressed(key, answer) for key, answer in (answers or {}).items())
         return Stream(self, messages, given, setup, defer=defer, checkpoint=checkpoint)

@@ -102,7 +102,7 @@ class BoundCall:
         ledger.record(ending(history, self._call, result))
         if self._call.part.expects_callback and not self._call.result_from_wait:
             await ledger.save()
-            if first := ledger.host.callback_for(self._callback_id):
+            if first := ledger.host.callback_for(self.id):
                 ending(history, self._call, first).apply(history)  # As the host has stored it.
         elif ledger.working:
             await ledger.save()
@@ -121,7 +121,7 @@ class BoundCall:
             call = self._call
             if call.pending:
                 await self._bench.waits.until_settled(call.pending)
-            elif result := call.settled_result:
+            elif result := self.ledger.host.callback_for(self.id) or call.settled_result:
                 return result
             elif call.part.started_at is None or self._may_run_again(call.part.started_at):
                 if result := await self._try(call):
@@ -137,8 +137,7 @@ class BoundCall:
         if self._history.inside(self.id) or isinstance(tool, Delegate):
             return tool is None or isinstance(tool, Delegate)
         is_recent = now() - started_at < IDEMPOTENT_SECONDS
-        has_result = self.ledger.host.callback_for(self._callback_id) is not None
-        return tool is not None and tool.idempotent and is_recent and not has_result
+        return tool is not None and tool.idempotent and is_recent
 
     async def _try(self, call: Call) -> ToolResult | None:
         """Run the call, if it may start. None if it has a wait now, or must be checked again."""
@@ -190,7 +189,7 @@ class BoundCall:
         """Whether the call may start, and what clears it if no person did. If not, it now waits."""
         call, waits, history = self._call, self._bench.waits, self._history
         if not call.waits:
-            clearing.refuse_if_still_open(history, call, arguments.shown, self.ledger.open_at_first)
+            clearing.refuse_if_still_open(self.ledger, call, arguments.shown)
         async with self._bench.lineup.place():
             rule = await self._rule(tool, arguments)
         about = {"label": tool.name, "tool_call_id": self.id, "input": arguments.shown}
@@ -279,13 +278,10 @@ class BoundCall:
         return None
 
     def _await_callback(self, until: float) -> None:
-        call, id = self._call, self._callback_id
+        call = self._call
+        id = wait_id_of(self.ledger.host.id_prefix, call.part.secret or "")
         about = {"label": call.part.name, "tool_call_id": self.id}
         self._bench.waits.begin(CallbackWait, call.step.id, hook_id=id, expires_at=until, **about)
-
-    @property
-    def _callback_id(self) -> str:
-        return wait_id_of(self.ledger.host.id_prefix, self._call.part.secret or "")
 
 
 class ToolRunner:

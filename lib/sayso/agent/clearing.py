@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from sayso.agent.definition import AroundTool
+from sayso.agent.ledger import Ledger
 from sayso.conversation.calls import Call
 from sayso.conversation.grants import Grant, grants
 from sayso.conversation.history import History
@@ -18,6 +19,7 @@ from sayso.data import plain, same
 from sayso.errors import ToolError
 from sayso.ids import now
 from sayso.messages import ApprovalWait
+from sayso.messages.remember import Remember
 from sayso.messages.waits import ToolApproval
 from sayso.principal import Principal
 from sayso.tools import Approval, Arguments, Tool, ToolContext
@@ -79,12 +81,11 @@ async def ask_rule(
             return await tool.approval_for(arguments, ctx)
 
 
-def refuse_if_still_open(
-    history: History, call: Call, shown: dict[str, Any], open: list[str]
-) -> None:
-    """`open` has the ids of calls that waited when this reply began."""
-    for other in (history.call(id) for id in open if id in history.open_calls):
-        is_equal = same(other.part.args, call.part.args) or same(other.input, shown)
+def refuse_if_still_open(ledger: Ledger, call: Call, shown: dict[str, Any]) -> None:
+    history = ledger.history
+    for other in (history.call(id) for id in ledger.open_at_first if id in history.open_calls):
+        edited = ledger.host.edit_of(other.pending) if other.pending else None
+        is_equal = same(other.part.args, call.part.args) or same(edited or other.input, shown)
         is_elsewhere = other.step.reply_id != call.step.reply_id
         if other.part.name == call.part.name and is_equal and is_elsewhere:
             raise ToolError(
@@ -108,7 +109,7 @@ def terms_of(rule: Approval, tool: Tool, arguments: Arguments) -> dict[str, Any]
         "role": rule.role,
         "count": rule.count,
         "expires_at": rule.expires_in and now() + rule.expires_in,
-        "remember": rule.remember,
+        "remember": _bounds(rule, arguments),
         "fingerprint": _fingerprint(tool) if rule.remember else None,
     }
 
@@ -122,10 +123,7 @@ def grants_for(
     owner: Principal | None,
 ) -> list[Grant]:
     """The grants that cover this call, under the rule as it now stands."""
-    if rule.remember is None or not history.grants:
-        return []
-    summed = (arguments.values.get(name, arguments.shown.get(name)) for name in rule.remember.total)
-    if not all(isinstance(n, int | float | Decimal) and not isinstance(n, bool) for n in summed):
+    if not (history.grants and (bounds := _bounds(rule, arguments))):
         return []
     agent, fingerprint, at = history.agents_of(call.id), _fingerprint(tool), now()
     return [
@@ -135,7 +133,7 @@ def grants_for(
         and history.agents_of(grant.id) == agent
         and _meets(grant.wait, rule, owner)
         and grant.covers(arguments.shown, grant.bounds, at)
-        and grant.covers(arguments.shown, rule.remember, at)
+        and grant.covers(arguments.shown, bounds, at)
     ]
 
 
@@ -148,6 +146,16 @@ def approved(history: History, call: Call) -> Approved | None:
     at = said.decided_at or call.part.started_at or now()
     facts = {"approvers": said.approvers, "reason": said.reason, "grant_id": call.grant_id}
     return Approved.model_validate({"id": wait.hook_id, "decided_at": at, **facts})
+
+
+def _bounds(rule: Approval, arguments: Arguments) -> Remember | None:
+    """None for a call whose summed arguments aren't all numbers. A `Decimal` is shown as text."""
+    if rule.remember is None:
+        return None
+    decimals = {str(value) for value in arguments.values.values() if isinstance(value, Decimal)}
+    summed = (arguments.shown.get(name) for name in rule.remember.total)
+    are_numbers = all(type(n) in (int, float) or str(n) in decimals for n in summed)
+    return rule.remember if are_numbers else None
 
 
 def _meets(granted: ApprovalWait, rule: Approval, owner: Principal | None) -> bool:

@@ -18,6 +18,9 @@ from sayso.messages import Message, ToolCallPart, Wait
 from sayso.models import Model, ModelRequest, ModelSettings, one_model
 from sayso.tools import ToolContext
 
+#: In one reply, over all of its sub-agents.
+MAX_STEPS = 2_000
+
 
 class Context:
     """A loop asks this what is left to do, and the messages say. So a resume is no special case."""
@@ -95,13 +98,7 @@ class Context:
             async with ToolRunner() as runner:
                 for call in calls:
                     runner.schedule(self.resolve(call))
-        if len(self.steps) >= self._agent.max_steps:
-            raise LimitError(
-                f"The agent took {self._agent.max_steps} steps without finishing. Send a new "
-                "message to go on, or raise max_steps.",
-                code="step_limit",
-            )
-        self._ledger.host.check_room()
+        self._check_limits()
         await self._ledger.save_before_acting()
         budget = self._setup.budget
         if not budget.fits(budget.step_seconds):
@@ -115,6 +112,7 @@ class Context:
                     raise
                 logger.warning("The next model takes this step. %s: %s", model.id, error.message)
                 self._down.append(model)
+                await self._ledger.save_before_acting()  # What it had written comes first.
         return await self._step(last, stream=stream, has_fallback=False)
 
     async def ask(self, question: Question) -> Any:
@@ -127,6 +125,19 @@ class Context:
             if not isinstance(found, Wait):
                 return found
             await self._waits.until_settled(found)
+
+    def _check_limits(self) -> None:
+        if len(self.steps) >= self._agent.max_steps:
+            raise LimitError(
+                f"The agent took {self._agent.max_steps} steps without finishing. Send a new "
+                "message to go on, or raise max_steps.",
+                code="step_limit",
+            )
+        in_the_tree = len(self._history.positions_of(self._setup.reply_id))
+        if self._setup.parent_call_id and in_the_tree > MAX_STEPS:
+            told = f"A reply has at most {MAX_STEPS:,} steps, over all of its sub-agents."
+            raise self._ledger.fail(LimitError(f"{told} Ask for less at once.", code="step_limit"))
+        self._ledger.host.check_room()
 
     async def _step(self, model: Model, *, stream: bool, has_fallback: bool) -> Message:
         request = ModelRequest(

@@ -120,6 +120,8 @@ def _taking_ctx(around: Callable[..., Manager]) -> AroundTool:
 def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
     named: dict[str, Tool] = {}
     for tool in tools:
+        if isinstance(tool, Definition):
+            raise ConfigError("To give one agent another, pass agent.as_tool(name, description).")
         if not isinstance(tool, Tool):
             name = getattr(tool, "__name__", tool)
             raise ConfigError(f"{name!r} is not a tool. Decorate it with @ai.tool.")

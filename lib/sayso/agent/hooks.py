@@ -5,16 +5,19 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
 from sayso.agent.answers import Answers
+from sayso.agent.host import Host
+from sayso.conversation.callbacks import hide, split_token, token_of, wait_id_of
 from sayso.conversation.history import History
 from sayso.data import MAX_DEPTH, plain
 from sayso.errors import HookError
-from sayso.messages import Settlement, Wait
-from sayso.messages.remember import MAX_WAIT_SECONDS
+from sayso.messages import Settlement, ToolResult, Wait
+from sayso.messages.remember import MAX_WAIT_SECONDS, in_seconds
 
 Payload = TypeVar("Payload", bound=BaseModel)
 
@@ -39,7 +42,7 @@ async def hook(
     payload: type[Payload],
     metadata: Mapping[str, Any] | None = None,
     role: str | None = None,
-    expires_in: float | None = None,
+    expires_in: float | timedelta | None = None,
 ) -> Payload:
     """Ask a typed question, from a custom loop or a tool marked `reentrant=True`.
 
@@ -50,29 +53,29 @@ async def hook(
     ask = asker.get()
     if ask is None:
         raise HookError("ai.hook works only in an agent's loop, or in a tool that it runs.")
-    if not (expires_in is None or 0 < expires_in <= MAX_WAIT_SECONDS):
+    seconds = in_seconds(expires_in)
+    if not (seconds is None or 0 < seconds <= MAX_WAIT_SECONDS):
         raise HookError("ai.hook's expires_in is a number of seconds above zero.")
-    question = Question(
-        label, payload, plain(metadata and dict(metadata)), (role or "").strip() or None, expires_in
-    )
+    shown, role = plain(metadata and dict(metadata)), (role or "").strip() or None
+    question = Question(label, payload, shown, role, seconds)
     answer: Payload = await ask(question)
     return answer
 
 
 def resolve_hook(hook: Wait | str, data: Any, *, payload: type[BaseModel] | None = None) -> None:
-    """Answer a hook, given itself, its id, or a question's label. The first answer stands.
+    """Answer a hook, by itself, its id, a question's label or a callback's token. The first stands.
 
     Before `agent.run`, the answer is kept for this task's next run. One given by id also reaches
     a run in a task that this one starts, such as a streaming response's.
     """
-    key = hook.hook_id if isinstance(hook, Wait) else hook
     if payload is not None:
         payload.model_validate(data)  # Only checked: its validators convert when `hook` returns.
+    key, answer = addressed(hook.hook_id if isinstance(hook, Wait) else hook, data)
     if answers := _answers_for(key):
-        answers.give(key, settlement_of(data))
+        answers.give(key, answer)
     else:
         kept = [each for each in _registered.get() if each.is_available]
-        _registered.set((*kept, _Registered(key, settlement_of(data), _task())))
+        _registered.set((*kept, _Registered(key, answer, _task())))
 
 
 def defer_hook(hook: Wait | str) -> None:
@@ -82,7 +85,21 @@ def defer_hook(hook: Wait | str) -> None:
         answers.defer(key)
 
 
-def settlement_of(data: Any) -> Settlement:
+def addressed(key: str, data: Any) -> tuple[str, Settlement]:
+    """A callback is answered by its token, which is kept out of the result."""
+    prefix, secret = split_token(key)
+    answer = _settlement_of(data)
+    if prefix != Host.id_prefix or key != token_of(prefix, secret):
+        return key, answer
+    result = answer.resolution
+    result = result if isinstance(result, ToolResult) else ToolResult(status="ok", output=result)
+    hidden = result.model_copy(update={"output": hide(secret, result.output)})
+    return wait_id_of(prefix, secret), Settlement("resolved", hidden)
+
+
+def _settlement_of(data: Any) -> Settlement:
+    if isinstance(data, ToolResult):
+        return Settlement("resolved", data.model_copy(update={"output": plain(data.output)}))
     if isinstance(data, BaseModel):
         data = data.model_dump(mode="json", by_alias=True)
     # Arguments and results sit one level down in it.

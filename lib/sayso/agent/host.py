@@ -6,13 +6,13 @@ two hosts: the stream that `agent.run` returns, and a stored thread's turn.
 
 from abc import ABC, abstractmethod
 from collections.abc import Container
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sayso.agent.budget import Budget
 from sayso.agent.definition import AroundTool
 from sayso.conversation.changes import Change
 from sayso.conversation.draft import Draft
-from sayso.messages import Message, ToolResult
+from sayso.messages import Message, ToolResult, Wait
 from sayso.models import Model
 from sayso.tools import ToolContext
 from sayso.tracing import Tracer
@@ -32,7 +32,11 @@ class Host(ABC):
         """A start under one of these is not stored, and doesn't happen."""
         return ()
 
-    def callback_for(self, wait_id: str) -> ToolResult | None:
+    def edit_of(self, wait: Wait) -> dict[str, Any] | None:
+        """The arguments that a voter has put in place of those of an approval that is open."""
+        return None
+
+    def callback_for(self, call_id: str) -> ToolResult | None:
         """The result that has come for a call, though its wait may not have begun.
 
         Once one has, the host stores it in place of any other result for that call.

@@ -13,13 +13,12 @@ from sayso.agent.host import Setup
 from sayso.agent.ledger import Halt, Ledger
 from sayso.agent.waiting import Waits
 from sayso.conversation.closing import closing
+from sayso.conversation.remarks import remark
 from sayso.errors import ModelError, UnexpectedError
 from sayso.events import DataEvent
 from sayso.messages.message import note
 
 MAX_CORRECTIONS = 2
-
-CORRECTING = {"code": "invalid_output", "message": "This answer didn't fit, so it is asked again."}
 
 
 class Runnable(Definition[Output], ABC):
@@ -112,5 +111,5 @@ class Loop:
             except ModelError as error:
                 if sum(message.role == "note" for message in reply) >= MAX_CORRECTIONS:
                     raise
-                context.emit(DataEvent(data_type="notice", data=CORRECTING))
+                context.emit(DataEvent(data_type="notice", data=remark("invalid_output").data))
                 context.add(note(f"{error.message}. Answer again, with the JSON object alone."))

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from sayso.agent.view import item_key, selected, start_of
-from sayso.conversation.closing import RECORDED_IN_FULL
+from sayso.agent.view import item_key, recorded_in, selected, start_of
 from sayso.messages import Message, Part, Window
 
 #: Nothing shorter counts as oversized.
@@ -35,6 +34,7 @@ def items_in(messages: Sequence[Message], window: Window) -> list[Item]:
         Item(key, min(size, window.clipped.get(key, size)), at >= turn)
         for at, message in enumerate(kept)
         for index, part in enumerate(message.parts)
+        if part.type != "file" or message.role == "user"
         for key, size in _sizes(item_key(message, index), part)
         if key not in window.withheld
     ]
@@ -74,7 +74,7 @@ def next_start(messages: Sequence[Message], window: Window) -> str | None:
 
 
 def starting_at(messages: Sequence[Message], window: Window, first: str) -> Window:
-    """What the window says of older messages is dropped with them."""
+    """The clips of older messages are dropped with them. The record needs what was withheld."""
     window = window.model_copy(update={"first": first})
     ids = {message.id for message in selected(messages, window)}
 
@@ -82,19 +82,20 @@ def starting_at(messages: Sequence[Message], window: Window, first: str) -> Wind
         return key.removesuffix("/args").rpartition("/")[0] in ids
 
     clipped = {key: size for key, size in window.clipped.items() if is_kept(key)}
-    withheld = tuple(filter(is_kept, window.withheld))
-    return window.model_copy(update={"clipped": clipped, "withheld": withheld})
+    return window.model_copy(update={"clipped": clipped})
 
 
 def last_resort(messages: Sequence[Message], window: Window) -> Window | None:
     """Only the last step is left. Clip it, drop the summary, and count more of the record."""
     items = items_in(messages, window)
     most = max(map(_size, items), default=0)
-    if (recorded := window.recorded or RECORDED_IN_FULL) > 1 and most <= _OVERSIZED:
+    if (recorded := recorded_in(window)) > 1 and most <= _OVERSIZED:
         return window.model_copy(update={"recorded": max(recorded // 4, 1)})
     if most > _SHORTEST_CLIP:
         return _clipping(window, items, most // 2)
-    return window.model_copy(update={"summary": None}) if window.summary else None
+    if window.summary:
+        return window.model_copy(update={"summary": None})
+    return window.model_copy(update={"recorded": 0}) if recorded and window.first else None
 
 
 def unanswered(messages: Sequence[Message], *, with_prompt: bool = False) -> list[str]:
@@ -114,6 +115,20 @@ def unanswered(messages: Sequence[Message], *, with_prompt: bool = False) -> lis
 def withholding(window: Window, keys: Sequence[str]) -> Window | None:
     new = [key for key in keys if key not in window.withheld]
     return window.model_copy(update={"withheld": (*window.withheld, *new)}) if new else None
+
+
+def without_the_newest(messages: Sequence[Message], window: Window) -> Iterator[Window]:
+    """First what came from outside, and then also the arguments that the model wrote."""
+    keys = unanswered(messages)
+    calls = {
+        item_key(message, index)
+        for message in messages
+        for index, part in enumerate(message.parts)
+        if part.type == "tool-call"
+    }
+    arguments = [f"{key}/args" for key in keys if key in calls]
+    tries = [keys, [*keys, *arguments]] if arguments else [keys]
+    yield from filter(None, (withholding(window, each) for each in tries))
 
 
 def without_a_file(messages: Sequence[Message], window: Window) -> Iterator[Window]:

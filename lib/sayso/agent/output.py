@@ -1,6 +1,9 @@
 """Reading an agent's typed answer from the model's text."""
 
+import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -10,15 +13,27 @@ from sayso.errors import ModelError
 
 Output = TypeVar("Output", bound=BaseModel)
 
-_FENCED = re.compile(r"```[\w-]*\s*(\{.*?\})\s*```", re.DOTALL)
+#: Where JSON may begin in a fence.
+_FENCED = re.compile(r"```[^\n`{\[]{0,20}\s*(?=[{\[])")
+_MAX_FENCES = 20
 
 
 def parse_output(model: type[Output], text: str) -> Output:
-    """Models often put the JSON in a code fence, with words around it. The last fence counts."""
-    is_bare = text.lstrip().startswith(("{", "[")) or text.count("```") > 100
-    fenced = [] if is_bare else _FENCED.findall(text)
-    try:
-        return model.model_validate_json(fenced[-1] if fenced else text)
-    except ValidationError as error:
-        problem = invalid(f"The answer doesn't fit {model.__name__}", error)
-        raise ModelError(problem.message, code="invalid_output") from None
+    """Models often put the JSON in a code fence, among words. The last fence that fits counts."""
+    errors = []
+    for candidate in _candidates(text):
+        try:
+            return model.model_validate_json(candidate)
+        except ValidationError as error:
+            errors.append(error)
+    problem = invalid(f"The answer doesn't fit {model.__name__}", errors[0])
+    raise ModelError(problem.message, code="invalid_output")
+
+
+def _candidates(text: str) -> Iterator[str]:
+    is_bare = text.lstrip().startswith(("{", "["))
+    starts = [] if is_bare else [fence.end() for fence in _FENCED.finditer(text)]
+    for start in reversed(starts[-_MAX_FENCES:]):
+        with suppress(ValueError, RecursionError):
+            yield text[start : json.JSONDecoder().raw_decode(text, start)[1]]
+    yield text

@@ -7,6 +7,7 @@ from sayso.agent.ledger import Ledger
 from sayso.agent.summary import summarise
 from sayso.conversation.big_values import references
 from sayso.conversation.draft import Draft
+from sayso.conversation.remarks import remark
 from sayso.errors import (
     AttachmentRejectedError,
     ContentRefusedError,
@@ -20,14 +21,6 @@ from sayso.tracing import Tracer
 
 #: Providers refuse a request near 32 MB, so attachments and results past this aren't even read.
 MAX_LOADED_BYTES = 20_000_000
-
-_NOTICES = {
-    "clipped": "Something in this conversation is too long for the model, so it saw part of it.",
-    "context_trimmed": "This conversation is too long for the model, so its oldest turns were "
-    "summarised or left out.",
-    "content_withheld": "The model's provider refused something in this conversation, so the model "
-    "no longer sees it.",
-}
 
 
 class _TakenError(Exception):
@@ -52,11 +45,12 @@ class Step:
         self._tracer = tracer
         self._add = add
         self._window = self._first_window = view.last_window(self._messages, model.id)
-        #: What to tell the user, by code.
-        self._notices: dict[str, str] = {}
+        #: What to tell the user, by its cause.
+        self._notices: dict[str, DataPart] = {}
         self._sent: list[Message] = []
         #: Windows to try for a refusal of unknown cause, each in place of the one before.
-        self._guesses: Iterator[Window] | None = None
+        self._without_files: Iterator[Window] | None = None
+        self._without_newest: Iterator[Window] | None = None
         self._before_guessing = self._window
         self._is_history_at_fault = False
 
@@ -76,6 +70,7 @@ class Step:
         window, history, host = self._window, self._ledger.history, self._ledger.host
         self._sent = view.with_left_out(view.selected(self._messages, window), window)
         if host.has_stored_values:
+            self._sent = view.without_what_was_emitted(self._sent)
             if sum(s.size for m in self._sent for s in references(m)) > MAX_LOADED_BYTES:
                 raise ContextOverflowError("The attachments and results are too large to send.")
             self._sent = await host.load(self._sent)
@@ -91,9 +86,7 @@ class Step:
         if isinstance(error, ContextOverflowError):
             return await self._smaller()
         if isinstance(error, AttachmentRejectedError):
-            self._notices[f"{error.code} {error.url and hash(error.url)}"] = (
-                f"An attachment was left out. {error.message}"
-            )
+            self._notices[error.url or ""] = remark(error.code, error.message)
             return self._without_file(error.url)
         if isinstance(error, ContentRefusedError | RequestRefusedError):
             return await self._after_refusal(is_filter=isinstance(error, ContentRefusedError))
@@ -135,8 +128,9 @@ class Step:
         ]
         if named:
             return narrowing.withholding(self._window, named)
-        self._guesses = self._guesses or narrowing.without_a_file(self._messages, self._window)
-        return next(self._guesses, None)
+        if self._without_files is None:
+            self._without_files = narrowing.without_a_file(self._messages, self._window)
+        return next(self._without_files, None)
 
     async def _after_refusal(self, *, is_filter: bool) -> Window | None:
         """The cause may be the history's size or its content, or may lie elsewhere."""
@@ -145,11 +139,12 @@ class Step:
         messages = self._messages
         if not is_filter and (clipped := narrowing.without_oversized(messages, self._window)):
             return self._telling("clipped", clipped)
-        if self._guesses is None:
-            self._guesses, self._before_guessing = iter(()), self._window
-            if window := narrowing.withholding(self._window, narrowing.unanswered(messages)):
-                return self._telling("content_withheld", window)
-        elif self._notices.pop("content_withheld", None):
+        if self._without_newest is None:
+            self._without_newest = narrowing.without_the_newest(messages, self._window)
+            self._before_guessing = self._window
+        if window := next(self._without_newest, None):
+            return self._telling("content_withheld", window)
+        if self._notices.pop("content_withheld", None):
             self._window = self._before_guessing
         return await self._smaller() if await self._takes_the_prompt_alone() else None
 
@@ -174,7 +169,7 @@ class Step:
         return True
 
     def _telling(self, code: str, window: Window | None) -> Window | None:
-        self._notices[code] = _NOTICES[code]
+        self._notices[code] = remark(code)
         return window
 
     def _with_window(self, step: Message) -> Message:
@@ -185,11 +180,8 @@ class Step:
             window = narrowing.withholding(window, [*refused, *own]) or window
         if window is self._first_window:
             return step
-        notices = [
-            DataPart(name="notice", data={"code": code.partition(" ")[0], "message": message})
-            for code, message in self._notices.items()
-        ]
-        return step.model_copy(update={"window": window, "parts": (*step.parts, *notices)})
+        parts = (*step.parts, *self._notices.values())
+        return step.model_copy(update={"window": window, "parts": parts})
 
 
 def without_reused_ids(step: Message, history: Sequence[Message]) -> Message:

@@ -18,9 +18,7 @@ from sayso.models import Model, ToolSpec
 from sayso.tools import Arguments, Rule, RuleFunction
 
 MAX_DEPTH = 10
-#: In one reply, over all of its sub-agents.
 MAX_AT_ONCE = 256
-MAX_STEPS = 2_000
 
 _SCHEMA = {
     "type": "object",
@@ -66,8 +64,8 @@ class SubAgent(Delegate):
         if len(path := [*history.agents_of(call_id), self.name]) > MAX_DEPTH:
             told = f"Agents are nested more than {MAX_DEPTH} deep: {' > '.join(path)}."
             raise ledger.fail(LimitError(f"{told} Does one call itself?", code="depth_limit"))
-        if ledger.delegating >= MAX_AT_ONCE or len(history.positions_of(reply_id)) > MAX_STEPS:
-            told = f"A reply has at most {MAX_AT_ONCE} sub-agents at once, and {MAX_STEPS:,} steps."
+        if ledger.delegating >= MAX_AT_ONCE:
+            told = f"A reply has at most {MAX_AT_ONCE} sub-agents at work."
             raise ledger.fail(LimitError(f"{told} Ask for less at once.", code="step_limit"))
         if not history.inside(call_id):
             task = user_message(arguments.values["task"])

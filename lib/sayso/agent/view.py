@@ -5,11 +5,13 @@ can no longer see.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 from pydantic_core import to_json
 
 from sayso.conversation import attachments
 from sayso.conversation.big_values import PREVIEW_CHARACTERS
+from sayso.conversation.calls import Call
 from sayso.conversation.closing import RECORDED_IN_FULL, record_of
 from sayso.conversation.history import History
 from sayso.messages import FilePart, Message, Part, TextPart, ToolCallPart, ToolResult, Window
@@ -62,6 +64,10 @@ def with_left_out(messages: list[Message], window: Window) -> list[Message]:
         if part.type == "file" and (key in window.withheld or message.id in window.without_files):
             name = part.filename or part.media_type
             return TextPart(text=f"[The attachment {name} could not be read.]")
+        if part.type == "tool-call" and f"{key}/args" in window.withheld:
+            part = part.model_copy(update={"args": {"withheld": _WITHHELD}, "state": None})
+        if part.type == "tool-call" and part.result and key in window.withheld:
+            return _with_text(part, f"{_WITHHELD} The call's outcome: {part.result.status}.")
         # A prompt that is sent again is the user's own wish.
         if key in window.withheld and message is not prompt:
             return _with_text(part, _WITHHELD)
@@ -70,6 +76,16 @@ def with_left_out(messages: list[Message], window: Window) -> list[Message]:
         return part
 
     return [m.with_parts([shown(m, at) for at in range(len(m.parts))]) for m in messages]
+
+
+def without_what_was_emitted(messages: list[Message]) -> list[Message]:
+    """Data, and the files that tools show, never reach a model, so their values aren't read."""
+
+    def shown(message: Message, part: Part) -> Part:
+        is_for_the_user = part.type == "data" or (part.type == "file" and message.role != "user")
+        return part.model_copy(update={"stored": None}) if is_for_the_user else part
+
+    return [m.with_parts([shown(m, part) for part in m.parts]) for m in messages]
 
 
 def with_clips(messages: list[Message], window: Window) -> list[Message]:
@@ -143,9 +159,26 @@ def preface(history: History, messages: Sequence[Message], window: Window) -> li
     # Any call that is still open is listed too, so that the model doesn't make it again.
     calls = map(history.call, filter(is_unseen, {**history.gated, **history.open_calls}))
     if listed := [call for call in calls if call.has_begun or call.part.result is None]:
-        in_full = window.recorded or RECORDED_IN_FULL
-        told.append(note(record_of(listed, in_full, with_results=window.recorded is None)))
+        listed = [_as_recorded(call, window) for call in listed] if window.withheld else listed
+        record = record_of(listed, recorded_in(window), with_results=window.recorded is None)
+        told.append(note(record))
     return told
+
+
+def recorded_in(window: Window) -> int:
+    return RECORDED_IN_FULL if window.recorded is None else window.recorded
+
+
+def _as_recorded(call: Call, window: Window) -> Call:
+    """What the provider has refused stays out of the record too."""
+    index = next(at for at, part in enumerate(call.step.parts) if part is call.part)
+    key, part = item_key(call.step, index), call.part
+    if key in window.withheld:
+        part = cast(ToolCallPart, _with_text(part, _WITHHELD))
+    if f"{key}/args" in window.withheld:
+        hidden = part.model_copy(update={"input": {"withheld": _WITHHELD}})
+        return call._replace(part=hidden, waits=())
+    return call._replace(part=part)
 
 
 def with_open_calls_answered(history: History, messages: list[Message]) -> list[Message]:

@@ -62,11 +62,7 @@ class Call(NamedTuple):
 
     @property
     def brief_input(self) -> dict[str, Any]:
-        """The same for a list of calls, where arguments that are long are cut."""
-        text = to_json(self.input).decode()
-        if len(text) <= _BRIEF_CHARACTERS:
-            return self.input
-        return {"truncated": True, "preview": text[:_BRIEF_CHARACTERS]}
+        return brief(self.input)
 
     @property
     def edited_input(self) -> dict[str, Any] | None:
@@ -102,6 +98,14 @@ class Call(NamedTuple):
         if self.waits:
             return self.waits[-1].result_if_closed(cause)
         return ToolResult(status="not-run", output=f"This call was not run, because {cause}.")
+
+
+def brief(arguments: dict[str, Any]) -> dict[str, Any]:
+    """For a list of calls, where arguments that are long are cut."""
+    text = to_json(arguments).decode()
+    if len(text) <= _BRIEF_CHARACTERS:
+        return arguments
+    return {"truncated": True, "preview": text[:_BRIEF_CHARACTERS]}
 
 
 def calls_of(step: Message) -> list[Call]:

@@ -50,8 +50,9 @@ def closing(history: History, cause: str, which: Callable[[str], bool]) -> list[
 
 def record_of(calls: Sequence[Call], in_full: int = RECORDED_IN_FULL, *, with_results: bool) -> str:
     """Built by code, so that no summary can lose a payment. The newest are given in full."""
-    lines = [record_line(call, with_result=with_results) for call in calls[-in_full:]]
-    counts = Counter(f"{call.part.name} ({_outcome(call)})" for call in calls[:-in_full])
+    older = max(len(calls) - in_full, 0)
+    lines = [record_line(call, with_result=with_results) for call in calls[older:]]
+    counts = Counter(f"{call.part.name} ({_outcome(call)})" for call in calls[:older])
     counted = ", ".join(f"{count} of {what}" for what, count in counts.items())
     is_any_unknown = any(_outcome(call) == "unknown" for call in calls)
     return (

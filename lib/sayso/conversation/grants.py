@@ -38,6 +38,12 @@ class Grant(NamedTuple):
         return self.made_at + self.bounds.expires_in
 
     @property
+    def is_void(self) -> bool:
+        """Its own call was asked about anew, or has ended without running."""
+        first = self.calls[0]
+        return first.approval != self.wait or bool(first.part.result and not first.has_begun)
+
+    @property
     def uses_left(self) -> int:
         return max(self.bounds.uses - len(self.calls), 0)
 
@@ -74,7 +80,7 @@ def grant(history: History, id: str) -> Grant:
 
 def grants(history: History) -> Iterator[Grant]:
     """Oldest first, spent and expired ones included."""
-    return (grant(history, id) for id in history.grants)
+    return (made for id in history.grants if not (made := grant(history, id)).is_void)
 
 
 def _without(arguments: Mapping[str, Any], names: set[str]) -> dict[str, Any]:

@@ -79,6 +79,10 @@ class History:
         """The names of the sub-agents that a call or wait is inside, outermost first."""
         return [self.call(call_id).part.name for call_id in self.ancestors(id)[::-1]]
 
+    def path_of(self, wait: Wait) -> tuple[str, ...]:
+        """It tells a tool from those of the same name in other agents."""
+        return (*self.agents_of(wait.hook_id), wait.label)
+
     def calls_inside(self, call_id: str) -> Iterator[Call]:
         """At any depth."""
         for part in (part for step in self.inside(call_id) for part in step.calls):

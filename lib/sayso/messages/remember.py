@@ -1,13 +1,23 @@
 """The bounds that a tool's author sets on "allow more like this"."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from decimal import Decimal
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from sayso.data import Data
 
 MAX_WAIT_SECONDS = 100 * 365 * 86_400
+
+
+def in_seconds(span: Any) -> Any:
+    return span.total_seconds() if isinstance(span, timedelta) else span
+
+
+#: How long a wait may last. It may also be given as a `timedelta`.
+Seconds = Annotated[float, Field(gt=0, le=MAX_WAIT_SECONDS), BeforeValidator(in_seconds)]
 
 
 class Remember(Data):
@@ -22,7 +32,7 @@ class Remember(Data):
     #: How many calls, the first included.
     uses: int = Field(default=20, ge=1)
     #: Seconds from the decision.
-    expires_in: float = Field(default=3600, gt=0, le=MAX_WAIT_SECONDS)
+    expires_in: Seconds = 3600
 
     @field_validator("vary")
     @classmethod

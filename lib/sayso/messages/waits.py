@@ -232,10 +232,8 @@ class CallbackWait(_WaitForNobody, defer_build=False):
 
     def accept(self, answer: Any, owner: Principal | None) -> Any:
         """The answer is a `ToolResult`, or else the output itself."""
-        is_result = isinstance(answer, dict) and {"status", "size"} <= answer.keys()
-        result = ToolResult.model_validate(
-            answer if is_result else {"status": "ok", "output": answer}
-        )
+        is_result = isinstance(answer, ToolResult)
+        result = answer if is_result else ToolResult(status="ok", output=answer)
         return result.model_dump(exclude_none=True)
 
     def call_result(self) -> ToolResult:

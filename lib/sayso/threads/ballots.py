@@ -57,6 +57,9 @@ class Ballot(NamedTuple):
             verdict=Verdict(status, Settlement("resolved", resolution), vote.seen)
         )
 
+    def withdrawn(self, seen: int) -> "Ballot":
+        return self._replace(verdict=Verdict("superseded", Settlement("cancelled"), seen))
+
     @property
     def makes_a_grant(self) -> bool:
         is_approved = self.verdict is not None and self.verdict.status == "approved"

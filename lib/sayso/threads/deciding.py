@@ -77,13 +77,13 @@ async def _store(
             wait = access.find_wait(thread, person, decision.approval_id)
         except SaysoError:
             continue  # The plan says so.
-        if decision.granted and (tool := (wait.agent, wait.label)) not in checked:
+        if decision.granted and (tool := thread.history.path_of(wait)) not in checked:
             try:
                 await turns.config.tool_for(thread, wait)
                 checked[tool] = None
             except SaysoError as error:
                 checked[tool] = error
-        if decision.granted and (why := checked[wait.agent, wait.label]):
+        if decision.granted and (why := checked[tool]):
             unrunnable[at] = why
     plan = partial(requests.decide_many, Sender(turns.config, person), decisions, unrunnable)
     return Watch(turns, journal, await turns.start_with_votes(journal, plan))

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sayso.agent.loop import CORRECTING
 from sayso.conversation.calls import Call, calls_of
+from sayso.conversation.remarks import without_detail
 from sayso.errors import SaysoError
 from sayso.messages import DataPart, Message, Part, TextPart, ToolResult, Wait
 from sayso.threads.state import SomeWait
@@ -30,8 +30,8 @@ def shown_step(step: Message, request: Callable[[Wait], dict[str, Any]]) -> Mess
     def shown(part: Part) -> Part:
         if part.type in ("source", "file"):
             return part
-        if part.type == "data" and part.data == CORRECTING and not step.parent_call_id:
-            return part
+        if part.type == "data" and not step.parent_call_id:
+            return without_detail(part) or _NOTHING
         if part.type == "text":
             return _NOTHING if step.parent_call_id else TextPart(text=part.text)
         if part.type == "tool-call" and _was_put_to_them(call := calls[part.id]):

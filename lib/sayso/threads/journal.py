@@ -128,9 +128,10 @@ class Journal:
             write = Write(self.state, now(), notify=False)
             write.frees_space = True
             made = tombstone(readable, write.now).model_copy(update={"owner": owner and owner.bare})
-            write.add(state.carried_into(made))
+            write.add(made := state.carried_into(made))
             try:
-                await self._append(write)
+                if await self._append(write):
+                    await self._erase(made)  # Until then, no read gets past the damage.
             finally:
                 # Whatever happened, the next request reads what is really there.
                 self.state, self._listed = Thread(), {}

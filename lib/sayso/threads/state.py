@@ -314,11 +314,8 @@ class Thread:
         if self.stopping or self.is_in_last_reply(call_id):
             return False
         call = self.history.call(call_id)
-        is_withdrawn = (
-            call.waits
-            and call.waits[-1].status == "cancelled"
-            and call.waits[-1].hook_id in self.ballots
-        )
+        last = call.waits[-1] if call.waits and call_id not in self.callbacks else None
+        is_withdrawn = last and last.status == "cancelled" and last.hook_id in self.ballots
         return not (is_withdrawn or call.step.parent_call_id)
 
     def _decide(
@@ -334,12 +331,14 @@ class Thread:
             self.callbacks[record.call_id] = record.result
             result = Settlement("resolved", record.result.model_dump(exclude_none=True))
             ballot = Ballot(verdict=Verdict("answered", result, seen))
+            if (other := self.history.call(record.call_id).pending) and other.hook_id != id:
+                self._note_verdict(other.hook_id)
         elif record.type == "expired":
             ballot = ballot._replace(
                 verdict=Verdict("expired", self.history.wait(id).on_expiry(), seen)
             )
         else:
-            ballot = ballot._replace(verdict=Verdict("superseded", Settlement("cancelled"), seen))
+            ballot = ballot.withdrawn(seen)
         self.ballots[id] = ballot
         self._note_verdict(id)
         if record.type != "expired":
@@ -347,8 +346,12 @@ class Thread:
             self.vain_tries = 0
 
     def _note_verdict(self, wait_id: str) -> None:
-        verdict = self.ballots.get(wait_id, NO_VOTES).verdict
-        if verdict and wait_id in self.history.pending:
+        if (wait := self.history.pending.get(wait_id)) is None:
+            return
+        if wait.tool_call_id in self.callbacks and not self.ballot(wait).verdict:
+            # Its result has come while it slept or asked, so it has no more to wait for.
+            self.ballots[wait_id] = self.ballot(wait).withdrawn(len(self.history.all))
+        if verdict := self.ballot(wait).verdict:
             self.decided[wait_id] = verdict.settlement
 
     def _claim(self, record: records.Claimed) -> None:

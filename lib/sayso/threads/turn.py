@@ -21,8 +21,7 @@ from sayso.conversation.draft import Draft
 from sayso.conversation.history import History
 from sayso.errors import LimitError, SaysoError, StoreError, UnexpectedError, logger
 from sayso.ids import new_id, now
-from sayso.messages import Message, ToolResult, total_usage
-from sayso.threads.ballots import NO_VOTES
+from sayso.messages import Message, Settlement, ToolResult, Wait, total_usage
 from sayso.threads.config import Config
 from sayso.threads.journal import Journal
 from sayso.threads.keys import wait_prefix
@@ -106,14 +105,12 @@ class Turn(Host):
     def revoked_grants(self) -> frozenset[str]:
         return self.journal.state.revoked
 
-    def callback_for(self, wait_id: str) -> ToolResult | None:
-        verdict = self.journal.state.ballots.get(wait_id, NO_VOTES).verdict
-        is_answered = verdict is not None and verdict.status == "answered"
-        return (
-            ToolResult.model_validate(verdict.settlement.resolution)
-            if verdict and is_answered
-            else None
-        )
+    def edit_of(self, wait: Wait) -> dict[str, Any] | None:
+        edit = self.journal.state.ballot(wait).edit
+        return edit.input if edit else None
+
+    def callback_for(self, call_id: str) -> ToolResult | None:
+        return self.journal.state.callbacks.get(call_id)
 
     def hear(self, draft: Draft) -> None:
         self.drafts[draft.id] = draft
@@ -180,7 +177,7 @@ class Turn(Host):
             ctx, around = await config.ctx(thread.caller, thread.id), config.agent.around_tool
             setup = Setup(config.model, ctx, budget, config.tracer, thread.reply_id or "", around)
             is_own = thread.is_in_last_reply if self.reply_id else thread.is_earlier
-            verdicts = {id: verdict for id, verdict in thread.decided.items() if is_own(id)}
+            verdicts = {id: _answer_to(thread, id) for id in thread.decided if is_own(id)}
             answers = Answers(verdicts, defer_all=True)
             self._run = Run(config.agent, self._history, answers, self, setup)
             if self.opening is None:
@@ -282,6 +279,13 @@ class Turn(Host):
             "model_ms": sum(step.duration_ms or 0 for step in steps),
             "usage": usage.model_dump(),
         }
+
+
+def _answer_to(thread: Thread, wait_id: str) -> Settlement:
+    """A callback takes plain data for its output, so its whole result is given as such."""
+    verdict, wait = thread.decided[wait_id], thread.history.wait(wait_id)
+    result = thread.callbacks.get(wait.tool_call_id or "") if wait.kind == "callback" else None
+    return Settlement("resolved", result) if result else verdict
 
 
 def _earlier_calls(thread: Thread) -> list[str]:

@@ -95,7 +95,7 @@ class Turns:
             votes = [record for record in write.records if record.type == "voted"]
             waits = [write.thread.history.wait(vote.hook_id) for vote in votes if vote.granted]
             try:
-                for wait in {(wait.agent, wait.label): wait for wait in waits}.values():
+                for wait in {write.thread.history.path_of(wait): wait for wait in waits}.values():
                     await self.config.tool_for(write.thread, wait)
                 return write, value
             except SaysoError:

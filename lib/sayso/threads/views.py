@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict, cast
 
-from sayso.conversation.calls import Call, calls_of
+from sayso.conversation.calls import Call, brief, calls_of
 from sayso.conversation.grants import Grant, grants
 from sayso.errors import SaysoError
 from sayso.ids import iso
@@ -180,7 +180,7 @@ class View:
             "call_id": grant.wait.tool_call_id,
             "tool": grant.wait.label,
             "agents": self.thread.history.agents_of(grant.id),
-            "input": grant.fixed,
+            "input": brief(grant.fixed),
             "vary": list(grant.bounds.vary),
             "uses_left": grant.uses_left,
             "left": {name: float(grant.left(name)) for name in grant.bounds.total},

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Generic, Protocol
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 from typing_extensions import TypeVar
 
 from sayso.data import Data
 from sayso.errors import HookError
 from sayso.events import Emittable
-from sayso.messages.remember import MAX_WAIT_SECONDS
+from sayso.messages.remember import MAX_WAIT_SECONDS, Seconds, in_seconds
 from sayso.messages.waits import CALLBACK_SECONDS
 from sayso.principal import Principal
 
@@ -23,8 +23,8 @@ class Later(Data):
 
     model_config = ConfigDict(extra="forbid")
 
-    #: Seconds. Past them, the outcome is unknown.
-    expires_in: float = Field(default=CALLBACK_SECONDS, gt=0, le=MAX_WAIT_SECONDS)
+    #: Past this, the outcome is unknown.
+    expires_in: Seconds = CALLBACK_SECONDS
 
 
 class Approved(Data):
@@ -105,7 +105,7 @@ class ToolContext(Generic[Deps]):
 
     async def sleep(self, seconds: float | timedelta) -> None:
         """Wait without holding an instance. The tool must be `reentrant`: it starts again after."""
-        span = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
+        span = in_seconds(seconds)
         if not (isinstance(span, int | float) and span <= MAX_WAIT_SECONDS):
             raise HookError("ctx.sleep takes a number of seconds, up to a hundred years.")
         await self._call.sleep(max(span, 0))

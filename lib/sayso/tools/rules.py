@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from sayso.data import Data
 from sayso.messages import ApprovalWait
-from sayso.messages.remember import MAX_WAIT_SECONDS, Remember
+from sayso.messages.remember import Remember, Seconds
 from sayso.principal import Principal
 from sayso.tools.context import ToolContext
 
@@ -21,8 +21,7 @@ class Approval(Data):
     role: str | None = Field(default=None, min_length=1)
     #: How many distinct people must agree. One denial ends it.
     count: int = Field(default=1, ge=1)
-    #: Seconds.
-    expires_in: float | None = Field(default=None, gt=0, le=MAX_WAIT_SECONDS)
+    expires_in: Seconds | None = None
     details: dict[str, Any] | None = None
     #: Lets the approvers also allow more calls like this one, within these bounds.
     remember: Remember | None = None

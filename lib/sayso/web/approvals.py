@@ -22,7 +22,7 @@ from sayso.threads.previews import preview
 from sayso.threads.views import View
 from sayso.web.bodies import answer, read_model, refuse_body
 from sayso.web.history import Reading
-from sayso.web.site import PAGING, choice, link_under, paging, parameter, signed_in
+from sayso.web.site import PAGING, choice, link_under, page_of, paging, parameter, signed_in
 
 
 class DecisionBody(Data):
@@ -112,9 +112,10 @@ async def withdraw(request: Request) -> Response:
 
 
 async def audit(request: Request) -> Response:
-    threads, principal = await signed_in(request)
+    threads, principal = await signed_in(request, "cursor")
     entries = await threads.audit_of(principal, parameter(request))
-    return answer({"id": parameter(request), "entries": entries})
+    page, rest = page_of(request, entries)
+    return answer({"id": parameter(request), "entries": page, "next": rest})
 
 
 async def result(request: Request) -> Response:

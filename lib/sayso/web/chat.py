@@ -16,7 +16,17 @@ from sayso.threads.views import View
 from sayso.threads.watch import Watch
 from sayso.web.bodies import MAX_HISTORY_VALUES, answer, read_model, read_object, refuse_body
 from sayso.web.history import Reading
-from sayso.web.site import PAGING, WHOSE, choice, link_under, paging, parameter, signed_in, whose
+from sayso.web.site import (
+    PAGING,
+    WHOSE,
+    choice,
+    link_under,
+    page_of,
+    paging,
+    parameter,
+    signed_in,
+    whose,
+)
 from sayso.web.streaming import HEARTBEAT, WatchResponse
 
 
@@ -104,9 +114,10 @@ async def feedback(request: Request) -> Response:
 
 
 async def audit(request: Request) -> Response:
-    threads, principal = await signed_in(request, *WHOSE)
+    threads, principal = await signed_in(request, "cursor", *WHOSE)
     entries = await threads.audit(principal, parameter(request), whose(request, principal))
-    return answer({"id": parameter(request), "entries": entries})
+    page, rest = page_of(request, entries)
+    return answer({"id": parameter(request), "entries": page, "next": rest})
 
 
 async def revoke(request: Request) -> Response:

@@ -1,13 +1,17 @@
 """What every route is given: the threads, the caller, and the request's own parameters."""
 
-from typing import Protocol, cast
+import re
+from collections.abc import Sequence
+from typing import Any, Protocol, cast
 from urllib.parse import quote, unquote, urlencode
 
+from pydantic_core import to_json
 from starlette.requests import Request
 
 from sayso.errors import BadRequestError
 from sayso.principal import Principal
 from sayso.threads import Threads
+from sayso.threads.pages import MAX_PAGE_BYTES
 from sayso.threads.previews import Link
 from sayso.web.auth.sign_in import SignIn
 
@@ -18,7 +22,11 @@ _MEANINGFUL = {
     *("owner", "source", "status", "since", "until", "format", "cursor", "limit"),
     *("granted", "input", "data", "reason", "remember", "drive", "messageid"),
 }
-_NAMING_SOMEONE = {"tenant", "user", "userid", "person", "id"}
+#: Any of these may be meant to make a deletion narrower.
+_NARROWING = {
+    *("tenant", "user", "userid", "person", "id", "thread", "threadid", "chat", "chatid"),
+    *("message", "call", "callid", "before", "after", "only", "except", "keep", "dryrun"),
+}
 
 
 class Site(Protocol):
@@ -53,9 +61,9 @@ def _check_query(request: Request, takes: tuple[str, ...]) -> None:
     Any other passes, since platforms and sign-ins add their own.
     """
     names = [name for name, _ in request.query_params.multi_items()]
-    meaningful = _MEANINGFUL | (_NAMING_SOMEONE if request.method == "DELETE" else set())
+    meaningful = _MEANINGFUL | (_NARROWING if request.method == "DELETE" else set())
     for name in names:
-        if name not in takes and name.strip().lower().replace("_", "") in meaningful:
+        if name not in takes and re.sub(r"[\s_-]", "", name.lower()) in meaningful:
             taken = f"It takes {', '.join(f'`{each}`' for each in takes)}." if takes else ""
             raise BadRequestError(
                 f"This request takes no `{name}`, and did nothing. {taken}".strip()
@@ -83,6 +91,18 @@ def paging(request: Request, default: int = 50) -> tuple[str | None, int]:
     if not (limit.isdecimal() and len(limit) < 9):
         raise BadRequestError("`limit` must be a whole number.")
     return query.get("cursor"), int(limit)
+
+
+def page_of(request: Request, items: Sequence[Any]) -> tuple[list[Any], str | None]:
+    """Those from the request's `cursor` on that fit one response, and the next cursor."""
+    cursor = request.query_params.get("cursor", "").strip() or "0"
+    if not (cursor.isdecimal() and len(cursor) < 10):
+        raise BadRequestError("`cursor` must be the `next` of the page before.")
+    start, size = int(cursor), 0
+    for at in range(start, len(items)):
+        if (size := size + len(to_json(items[at]))) > MAX_PAGE_BYTES and at > start:
+            return list(items[start:at]), str(at)
+    return list(items[start:]), None
 
 
 def whose(request: Request, caller: Principal) -> Principal | None:

@@ -79,6 +79,16 @@ async def build(order: str, amount: int, ctx: ai.ToolContext) -> ai.Later | str:
     return here.get().world.random.choice([ai.Later(expires_in=5), "Built at once"])
 
 
+@ai.tool(reentrant=True, timeout=5)
+async def poll(order: str, amount: int, ctx: ai.ToolContext):
+    async def begin():
+        await start_job(ctx)
+        await act("poll", ctx)
+
+    await ctx.once("begin", begin)
+    await ctx.sleep(3)
+
+
 async def start_job(ctx):
     token, instance = ctx.callback.token, here.get()
     await instance.pass_time(0.05)
@@ -94,7 +104,7 @@ async def tip(order: str, amount: int, ctx: ai.ToolContext):
     await act("tip", ctx, order=order, amount=amount)
 
 
-TOOLS = [lookup, refund, wire, sync, ship, consult, nap, deploy, build, tip]
+TOOLS = [lookup, refund, wire, sync, ship, consult, nap, deploy, build, poll, tip]
 CREW = ai.Agent(TOOLS).as_tool("crew", "Does the work.")
 TEAM = ai.Agent([*TOOLS, CREW]).as_tool("team", "Has the work done.")
 AGENT = ai.Agent([*TOOLS, TEAM])
@@ -102,7 +112,7 @@ AGENT = ai.Agent([*TOOLS, TEAM])
 #: A schedule is short, so each draws on a few kinds of call, and goes deep into those.
 MIXES = [
     ["lookup", "refund", "refund", "wire", "wire", "sync", "ship"],
-    ["deploy", "build", "nap", "consult", "wire", "refund"],
+    ["deploy", "build", "poll", "nap", "consult", "wire", "refund"],
     ["team", "team", "crew", "crew", "refund", "wire", "build", "nap", "ship", "tip"],
     ["tip"],
     ["team", "crew", *(tool.name for tool in TOOLS)],

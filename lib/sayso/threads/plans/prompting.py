@@ -36,6 +36,10 @@ def is_repeat(thread: Thread, sent: Prompt) -> bool:
     if not sent.regenerate:
         stored = history.all[thread.prompts[sent.message.id]]
         return not sent.may_edit or lightened(stored, {}).parts == lightened(sent.message, {}).parts
+    if sent.replaces is None and thread.is_reporting:
+        raise _stale()
+    if sent.replaces in thread.reports.values():
+        raise ConflictError("This reply answers no message, so it can't be regenerated.")
     since = history.all[thread.prompts[sent.message.id] + 1 :]
     if sent.replaces is None and any(
         m.id in thread.prompts and m.id in thread.replies for m in since
@@ -100,7 +104,7 @@ def _superseded(thread: Thread) -> Which:
         if not history.ancestors(wait.hook_id):
             # The loop that asked can't be resumed once another reply has begun.
             raise ConflictError(
-                f"{wait.label} is waiting for someone else's answer. Wait for it, or use Stop to "
+                "The agent is waiting for someone else's answer. Wait for it, or use Stop to "
                 "withdraw the question.",
                 code="awaiting_approval",
             )

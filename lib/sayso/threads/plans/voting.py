@@ -33,9 +33,10 @@ def vote(
     if decision.remember:
         _check_may_remember(wait, person, decision)
     if not wait.may_settle(person, thread.owner):
+        who = "staff" if person.is_guest else f"someone with the role {wait.role!r}"
         raise ForbiddenError(
-            f"This needs a decision by someone with the role {wait.role!r}, other than the person "
-            "who asked. It stays open; Stop withdraws it."
+            f"This needs a decision by {who}, other than the person who asked. It stays open; "
+            "Stop withdraws it."
         )
     ballot, edits = thread.ballot(wait), is_edit(thread, wait, decision)
     if _repeats(ballot, person, decision) and not edits:
