@@ -56,7 +56,7 @@ class ToolOutputEvent(Event):
 
 
 class ToolWaitingEvent(Event):
-    """The call has no result yet, and waits for something that isn't the reader's to give."""
+    """The call has begun and has no result yet, while other calls wait for the reader."""
 
     tool_call_id: str
 

@@ -4,7 +4,7 @@ import subprocess
 import httpx
 import pytest
 
-from tests.clients.remote import HERE, Node, User
+from tests.clients.remote import BOTH, HERE, VERSIONS, Node, Tab, User
 from tests.support import needs
 from tests.support.server import Server
 
@@ -53,3 +53,23 @@ def brief_desk():
 @pytest.fixture
 def user(desk, http):
     return User(desk.url, http)
+
+
+@pytest.fixture
+def guest(desk, http):
+    return User(desk.url, http, "guest")
+
+
+@pytest.fixture(params=VERSIONS)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def when():
+    return BOTH
+
+
+@pytest.fixture
+def tab(node, version, user, when):
+    return Tab(node, version, user, when)

@@ -2,11 +2,15 @@
 
 import json
 import subprocess
+import time
 import uuid
+from itertools import groupby
 from pathlib import Path
 
 HERE = Path(__file__).parent
 VERSIONS = ("ai-6-first", "ai-6", "ai-7")
+#: The stock helpers for `sendAutomaticallyWhen`.
+BOTH = ["approvals", "tools"]
 
 
 class ClientError(Exception):
@@ -32,11 +36,12 @@ class Node:
 class User:
     """A new person on a running desk, with the routes that the clients don't call themselves."""
 
-    def __init__(self, url, http):
+    def __init__(self, url, http, role="user"):
         self.url, self.name, self._http = url, uuid.uuid4().hex, http
+        self.token = f"{self.name}:{role}"
 
     def call(self, method, path, token=None, **options):
-        headers = {"authorization": f"Bearer {token or self.name}"}
+        headers = {"authorization": f"Bearer {token or self.token}"}
         response = self._http.request(method, self.url + path, headers=headers, **options)
         return response.raise_for_status().json()
 
@@ -50,6 +55,19 @@ class User:
     def decide(self, approval_id, by="rita:reviewer+finance", **verdict):
         return self.call("POST", f"/api/approvals/{approval_id}", by, json=verdict)
 
+    def call_back(self, job, result=""):
+        token = self.call("GET", f"/desk/{self.name}/jobs")[str(job)]
+        self.call("POST", f"/api/callbacks/{token}", json=result)
+
+    def finish(self, job, result="", thread_id="chat"):
+        """Call back, and wait for all that follows from it."""
+        self.call_back(job, result)
+        self.wait_until(("idle", "waiting"), thread_id)
+
+    def wait_until(self, statuses, thread_id="chat"):
+        while self.call("GET", f"/api/chat/{thread_id}")["status"] not in statuses:
+            time.sleep(0.01)
+
 
 class Tab:
     """A real `AbstractChat`, which is all of `useChat` but React."""
@@ -57,7 +75,7 @@ class Tab:
     def __init__(self, node, version, user, when, messages=()):
         self.user = user
         self._node, self._version, self._when = node, version, when
-        where = {"url": user.url, "token": user.name, "id": "chat"}
+        where = {"url": user.url, "token": user.token, "id": "chat"}
         self._handle = node("open", version=version, when=when, messages=messages, **where)
         self.act(None)
 
@@ -72,12 +90,12 @@ class Tab:
     def say(self, text, **options):
         return self.act("sendMessage", text=text, **options)
 
-    def decide(self, index, approved, **options):
-        id = self.calls[index]["approval"]["id"]
+    def decide(self, which, approved, **options):
+        id = self.call(which)["approval"]["id"]
         return self.act("addToolApprovalResponse", id=id, approved=approved, **options)
 
-    def output(self, index, **result):
-        call = self.calls[index]
+    def output(self, which, **result):
+        call = self.call(which)
         named = {"tool": call["type"].removeprefix("tool-"), "toolCallId": call["toolCallId"]}
         return self.act("addToolOutput", **named, **result)
 
@@ -110,8 +128,25 @@ class Tab:
     def text(self):
         return "".join(part["text"] for part in self.parts if part["type"] == "text").strip()
 
-    def check_reload(self):
-        assert shown(self.history()["messages"]) == shown(self.messages)
+    def call(self, which):
+        """By its index, or as `name:n`, or by a sub-agent's name."""
+        if isinstance(which, int):
+            return self.calls[which]
+        name, _, n = which.partition(":")
+        wanted = (f"tool-{name}", int(n) if n else None)
+        return next(call for call in self.calls if (call["type"], call["input"].get("n")) == wanted)
+
+    def data(self, name):
+        parts = (part for message in self.messages for part in message["parts"])
+        return [part["data"] for part in parts if part["type"] == f"data-{name}"]
+
+    def check_reload(self, *, in_order=True):
+        """What happens side by side reaches a live client in the order that it happens."""
+        stored, held = shown(self.history()["messages"]), shown(self.messages)
+        if not in_order:
+            stored, held = _by_step(stored), _by_step(held)
+        assert stored == held, next(_differences(stored, held), "Their lengths differ.")
+        return self
 
 
 def shown(messages):
@@ -119,9 +154,30 @@ def shown(messages):
     return [(m["id"], m["role"], list(_shown_parts(m["parts"]))) for m in messages]
 
 
+def _differences(stored, held):
+    for one, other in zip(stored, held, strict=False):
+        if one != other:
+            yield from _differences(one, other) if isinstance(one, list | tuple) else [(one, other)]
+
+
+def _by_step(messages):
+    def steps(parts):
+        runs = groupby(parts, lambda part: part["type"] == "step-start")
+        return [sorted(run, key=_identity) for is_start, run in runs if not is_start]
+
+    return [(id, role, steps(parts)) for id, role, parts in messages]
+
+
+def _identity(part):
+    return [part.get(key, "") for key in ("type", "toolCallId", "id", "sourceId")]
+
+
 def _shown_parts(parts):
     for part, following in zip(parts, [*parts[1:], {"type": "step-start"}], strict=False):
         if part["type"] in ("text", "reasoning"):
             yield {"type": part["type"], "text": part["text"], "state": part.get("state")}
+        elif part.get("state") == "input-available":
+            # No part of a stream can take an approval back, and no valid history has one here.
+            yield {key: value for key, value in part.items() if key != "approval"}
         elif (part["type"], following["type"]) != ("step-start", "step-start"):
             yield part

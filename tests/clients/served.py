@@ -1,11 +1,13 @@
 """An app whose model does what the prompt spells out, for the clients to talk to.
 
-A prompt is steps joined by `|`. In a step, `name:n` calls a tool, `~word` is reasoning, `...user`
-waits for a release, `!` fails once, `?` says what the model was sent, and the rest is text.
+A prompt is steps joined by `|`. In a step, `name:n` calls a tool, `name[prompt]` a sub-agent,
+`~word` is reasoning, `...user` waits for a release, `!` fails once, `?` says what the model was
+sent, and the rest is text. A later reply says "Report." and then does what a job's result says.
 """
 
 import asyncio
 import json
+import re
 from collections import defaultdict
 
 from pydantic import BaseModel
@@ -24,6 +26,8 @@ from tests.support.replies import last_reply
 ran = defaultdict(list)
 #: By user.
 held = defaultdict(asyncio.Event)
+#: By user, the token of each job's callback.
+tokens = defaultdict(dict)
 
 
 def record(ctx, name, n):
@@ -58,6 +62,21 @@ async def locate(n: int) -> str:
     raise AssertionError("the client runs this")
 
 
+def job_tool(name, **options):
+    async def run(n: int, ctx: ai.ToolContext) -> ai.Later:
+        record(ctx, name, n)
+        tokens[ctx.principal.id][n] = ctx.callback.token
+        return ai.Later()
+
+    return ai.tool(run, name=name, **options)
+
+
+@ai.tool(reentrant=True)
+async def nap(n: int, ctx: ai.ToolContext) -> str:
+    await ctx.sleep(n / 1000)
+    return record(ctx, "nap", n)
+
+
 class Colour(BaseModel):
     colour: str
 
@@ -89,16 +108,19 @@ class Puppet(Model):
         self._failed = set()
 
     async def generate(self, request, draft):
-        prompt = next(m for m in reversed(request.messages) if m.role == "user")
-        done = [m for m in last_reply(request.messages) if m.finish_reason != "interrupted"]
-        steps = [*prompt.text.split("|"), "Done."]
-        for word in steps[len(done)].split():
+        prompt = next(m for m in reversed(request.messages) if m.is_prompt or m.reports)
+        steps = [m for m in last_reply(request.messages) if m.role == "assistant"]
+        done = sum(step.finish_reason != "interrupted" for step in steps)
+        script = report(prompt, request) if prompt.reports else prompt.text
+        for word in filter(None, split([*split(script, "|"), "Done."][done], " ")):
             await self._act(word, prompt, request, draft)
         draft.usage, draft.finish_reason = Usage(input_tokens=10, output_tokens=3), "stop"
 
     async def _act(self, word, prompt, request, draft):
         name, is_call, n = word.partition(":")
-        if is_call:
+        if delegated := re.fullmatch(r"(\w+)\[(.*)\]", word):
+            draft.arguments(draft.call(delegated[1], "call_0"), json.dumps({"task": delegated[2]}))
+        elif is_call and not word.startswith("{"):
             draft.arguments(draft.call(name, "call_0"), f'{{"n": {n}}}')
         elif word.startswith("~"):
             draft.reasoning(word[1:])
@@ -111,6 +133,23 @@ class Puppet(Model):
         elif (prompt.id, prompt.created_at) not in self._failed:
             self._failed.add((prompt.id, prompt.created_at))
             raise ModelError("The model is down.", retryable=True)
+
+
+def split(text, separator):
+    """But not within brackets."""
+    pieces, depth = [""], 0
+    for letter in text:
+        depth += (letter == "[") - (letter == "]")
+        if letter == separator and not depth:
+            pieces.append("")
+        else:
+            pieces[-1] += letter
+    return pieces
+
+
+def report(note, request):
+    calls = (call for m in request.messages for call in m.calls if call.id in note.reports)
+    return " ".join(["Report.", *(call.result.output for call in calls if call.expects_callback)])
 
 
 def sent(request):
@@ -128,17 +167,31 @@ async def control(request):
     return JSONResponse(ran[user])
 
 
+async def jobs(request):
+    return JSONResponse(tokens[request.path_params["user"]])
+
+
+tools = [
+    *(hold, fail, locate, paint, show, nap),
+    plain_tool("look"),
+    plain_tool("work", seconds=0.4, timeout=1),
+    plain_tool("hang", seconds=5, timeout=0.01),
+    plain_tool("pay", require_approval=True),
+    plain_tool("okay", require_approval=ai.Approval(guests=True)),
+    plain_tool("wire", require_approval=ai.Approval(role="finance", details={"to": "Bo"})),
+    plain_tool("pair", require_approval=ai.Approval(count=2)),
+    plain_tool("hurry", require_approval=ai.Approval(expires_in=0.001)),
+    job_tool("job"),
+    job_tool("deploy", require_approval=True),
+]
+teller = ai.Agent(tools=tools).as_tool("teller", "Serves a customer.")
+office = ai.Agent(tools=[*tools, teller])
 agent = ai.Agent(
     instructions="Be brief.",
     tools=[
-        *(hold, fail, locate, paint, show),
-        plain_tool("look"),
-        plain_tool("work", seconds=0.4, timeout=1),
-        plain_tool("hang", seconds=5, timeout=0.01),
-        plain_tool("pay", require_approval=True),
-        plain_tool("wire", require_approval=ai.Approval(role="finance", details={"to": "Bo"})),
-        plain_tool("pair", require_approval=ai.Approval(count=2)),
-        plain_tool("hurry", require_approval=ai.Approval(expires_in=0.001)),
+        *tools,
+        office.as_tool("clerk", "Does the paperwork."),
+        office.as_tool("lawyer", "Is expensive.", require_approval=True),
     ],
 )
 
@@ -146,6 +199,7 @@ agent = ai.Agent(
 def make(**options):
     app = make_app(agent, Puppet(), **options)
     app.router.routes.insert(0, Route("/desk/{user}", control, methods=["GET", "POST"]))
+    app.router.routes.insert(0, Route("/desk/{user}/jobs", jobs))
     return app
 
 

@@ -1,33 +1,16 @@
 """The real `ai` client, at three versions, against a running server."""
 
 import os
-import time
 from itertools import count
 from random import Random
 
 import pytest
 
-from tests.clients.remote import VERSIONS, Tab, User, shown
+from tests.clients.remote import BOTH, VERSIONS, Tab, User, shown
 
 pytestmark = pytest.mark.timeout(60)
 
-BOTH = ["approvals", "tools"]
 any_predicate = pytest.mark.parametrize("when", [["approvals"], ["tools"], BOTH], ids="+".join)
-
-
-@pytest.fixture(params=VERSIONS)
-def version(request):
-    return request.param
-
-
-@pytest.fixture
-def when():
-    return BOTH
-
-
-@pytest.fixture
-def tab(node, version, user, when):
-    return Tab(node, version, user, when)
 
 
 def decide(tab, when, *verdicts):
@@ -35,11 +18,6 @@ def decide(tab, when, *verdicts):
     for index, approved in enumerate(verdicts, -len(verdicts)):
         tab.decide(index, approved)
     return tab if "approvals" in when else tab.act("sendMessage")
-
-
-def wait_until_at_rest(tab):
-    while tab.history()["status"] == "running":
-        time.sleep(0.01)
 
 
 @any_predicate
@@ -216,7 +194,7 @@ def test_a_file_comes_back_in_the_history(tab):
 
 def test_a_dropped_connection_lets_the_turn_finish(tab):
     tab.say(f"begun ...{tab.user.name} look:1", until="begun").act("stop").user.release()
-    wait_until_at_rest(tab)
+    tab.user.wait_until(["idle"])
     assert tab.reloaded().text == "begun Done."
     assert (tab.act("sendMessage").text, tab.user.ran) == ("begun Done.", ["look:1"])
 

@@ -13,9 +13,9 @@ def main(seconds):
     )
     settings.load_profile("fresh")
     logging.disable(logging.INFO)
-    from tests.protocols import test_replay, test_requests
+    from tests.protocols import test_replay, test_replay_trees, test_requests
 
-    found = {**vars(test_replay), **vars(test_requests)}.values()
+    found = {**vars(test_replay), **vars(test_replay_trees), **vars(test_requests)}.values()
     properties = [each for each in found if hasattr(each, "is_hypothesis_test")]
     end, rounds = time.monotonic() + seconds, 0
     while time.monotonic() < end:

@@ -1,17 +1,14 @@
 """Wherever a reader was cut off, what it holds and then the rest make the history."""
 
-import json
-from itertools import groupby
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso.conversation import changes
 from sayso.conversation.draft import Draft
 from sayso.conversation.history import History
-from sayso.conversation.replay import Replay
 from sayso.messages import ApprovalWait, DataPart, QuestionWait, SourcePart, ToolResult
-from sayso.protocols.vercel import VercelProtocolHandler, from_chat_messages, parse_request
+from sayso.protocols.vercel import from_chat_messages
+from tests.protocols.reader import Reader, seen
 
 # Few words, so that one step often begins as another does.
 words = st.tuples(st.sampled_from(["text", "reasoning"]), st.sampled_from(["a", "b", "ab", "é"]))
@@ -69,73 +66,6 @@ def _life_of(call, step_id):
         yield changes.WaitSettled(hook_id=hook["hook_id"], resolution="teal")
     status = "denied" if call.name == "denied" else "ok"
     yield changes.CallEnded(call_id=call.id, result=ToolResult(status=status, output="x"))
-
-
-class Reader:
-    """Keeps a message as `useChat` does, and fails where it would."""
-
-    def __init__(self):
-        self.parts = []
-
-    def read(self, timeline, limit=None, resumes=False):
-        message = {"id": "r", "role": "assistant", "parts": self.parts}
-        posted = json.loads(json.dumps({"id": "t", "message": message}))
-        replay, handler = Replay(parse_request(posted).submission.known), VercelProtocolHandler()
-        told = [event for moment in timeline for event in replay.advance(*moment)]
-        told += replay.finish(resumes=resumes) if limit is None else ()
-        self._open = {}
-        for wire in [wire for event in told for wire in handler.wires(event)][:limit]:
-            self._take(wire["type"], wire)
-
-    def _take(self, kind, wire):
-        if kind == "start-step":
-            self.parts.append({"type": "step-start"})
-        elif kind in ("text-start", "reasoning-start"):
-            self._open[wire["id"]] = {"type": kind.removesuffix("-start"), "text": ""}
-            self.parts.append(self._open[wire["id"]])
-        elif kind in ("text-delta", "reasoning-delta"):
-            self._open[wire["id"]]["text"] += wire["delta"]
-        elif "toolCallId" in wire:
-            self._take_call(kind, wire)
-        elif kind.startswith(("data-", "source-")):
-            same = (p for p in self.parts if "id" in wire and p.get("id") == wire["id"])
-            (next(same, None) or self._add({})).update(wire)
-
-    def _take_call(self, kind, wire):
-        id = wire["toolCallId"]
-        # Arguments are looked for in the last step alone, and anything else in the whole message.
-        starts = [n for n, part in enumerate(self.parts) if part["type"] == "step-start"]
-        among = self.parts[starts[-1] :] if "toolName" in wire else self.parts
-        part = next((part for part in among if part.get("toolCallId") == id), None)
-        part = part or self._add({"type": f"tool-{wire['toolName']}", "toolCallId": id})
-        part["state"] = _STATES.get(kind, kind.removeprefix("tool-"))
-        part.update({key: wire[key] for key in ("input", "output", "errorText") if key in wire})
-
-    def _add(self, part):
-        self.parts.append(part)
-        return part
-
-
-_STATES = {
-    "tool-input-start": "input-streaming",
-    "tool-input-delta": "input-streaming",
-    "tool-input-error": "output-error",
-    "tool-approval-request": "approval-requested",
-}
-
-
-def seen(parts, stored_calls):
-    """Each step that shows something. A block that was cut is continued in a new one."""
-    shown = []
-    for kind, run in groupby(parts, lambda part: part["type"]):
-        if kind == "step-start":
-            shown.append([])
-        elif kind in ("text", "reasoning"):
-            shown[-1] += [(kind, letter) for part in run for letter in part["text"]]
-        else:
-            kept = (p for p in run if "toolCallId" not in p or p["toolCallId"] in stored_calls)
-            shown[-1] += [{k: v for k, v in part.items() if k != "approval"} for part in kept]
-    return [step for step in shown if step]
 
 
 @settings(max_examples=400)

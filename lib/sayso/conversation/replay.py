@@ -9,6 +9,7 @@ A sub-agent's steps are told as data, within the step that called it. Only its g
 those for the client, are told as calls.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -34,9 +35,10 @@ class Stage(IntEnum):
     NAMED = 1
     READY = 2
     ASKED = 3
-    ANSWERED = 4
-    WAITING = 5
-    DONE = 6
+    APPROVED = 4
+    DENIED = 5
+    WAITING = 6
+    DONE = 7
 
 
 class KnownCall(NamedTuple):
@@ -49,24 +51,31 @@ class KnownStep(NamedTuple):
 
     words: str
     calls: Mapping[str, KnownCall]
-    #: How many sources, files and data parts with no id. One with an id may sit in an earlier step.
-    extras: int
+    #: Each source's id, each file's address, and the name of each data part that has no id.
+    extras: Sequence[str]
 
 
 _UNSEEN = KnownCall(Stage.UNSEEN)
 
 
 class Replay:
-    def __init__(self, known: Sequence[KnownStep] = ()) -> None:
+    """No stream tells a client how an approval was decided. A history `shows_decisions`."""
+
+    def __init__(self, known: Sequence[KnownStep] = (), *, shows_decisions: bool = False) -> None:
         self._known = list(known)
+        self._shows_decisions = shows_decisions
         self._calls = {id: call for step in known for id, call in step.calls.items()}
         self._steps: Sequence[Message] | None = None
         #: Each step as it was last told, by its id.
         self._seen: dict[str, Message] = {}
         #: The tool of each call that has been told, by the call's id.
         self._tools: dict[str, str] = {}
-        #: How many of the reader's extras may be those of the sub-agents' steps that follow.
-        self._spare_extras = 0
+        #: The calls of each step's sub-agents, by the step's id, as they were at first.
+        self._inner_calls: dict[str, list[ToolCallPart]] = {}
+        #: The reader's extras that no part has been matched with yet.
+        self._extras = Counter(key for step in known for key in step.extras)
+        #: The results of calls that the reader has denied, and that it has not been given yet.
+        self._denials: dict[str, Event] = {}
         self._entered: set[str] = set()
         self._told: dict[tuple[str, int], Part] = {}
         #: How many events of each draft have been told.
@@ -79,7 +88,7 @@ class Replay:
         """`steps` are the reply's saved messages; pass the same object while they are unchanged."""
         draft = drafts[next(reversed(drafts))] if drafts else None
         is_first = self._steps is None
-        if is_first:
+        if is_first and self._known:
             self._skip_known(steps)
         if steps is not self._steps:
             self._steps = steps
@@ -87,6 +96,8 @@ class Replay:
                 if step.role == "assistant" and self._seen.get(step.id) is not step:
                     self._seen[step.id] = step
                     yield from self._step(_marked(step), drafts.get(step.id))
+            if self._denials and not _may_ask_more(_last_family(steps)):
+                yield from self._tell_denials()
         if is_first and self._known and draft and draft.events:
             # The reader may hold part of it. Once it is saved, the rest can be worked out.
             self._muted = draft.id
@@ -98,60 +109,71 @@ class Replay:
 
         With `resumes`, the reader is meant to ask again.
         """
-        steps = self._steps or ()
-        calls = (call for step in steps if not _is_over(step) for call in calls_of(step))
-        open = [call for call in calls if call.part.result is None and _is_told(call)]
-        # A client sends its answers only once each of the step's other calls has some output.
-        is_its_move = any(call.pending and call.pending is call.gate for call in open)
+        family = _last_family(self._steps or ())
+        calls = [call for step in family for call in calls_of(step) if _is_told(call)]
+        open = [call for call in calls if call.part.result is None]
+        # A client sends its answers only once each of the step's other calls has an output.
+        asked = [call.pending for call in open if call.pending and call.pending is call.gate]
         for call in open:
-            stage = self._calls.get(call.id, _UNSEEN).stage
-            if is_its_move and call.has_begun:
+            if asked and call.has_begun:
                 self._calls[call.id] = KnownCall(Stage.WAITING, call.input)
                 yield events.ToolWaitingEvent(tool_call_id=call.id)
-            elif stage < Stage.READY or (stage in (Stage.ANSWERED, Stage.WAITING) and not resumes):
+            elif self._is_outdated(call, resumes=resumes):
                 yield self._input(call)
+        if len(family) == 1 or all(wait.needs_others for wait in asked):
+            yield from self._tell_denials()
         yield from self._leave_step()
-        own = [step for step in steps if not step.parent_call_id]
-        if not resumes and self._may_end_in_finished_calls(own):
+        if not (resumes or open) and (calls or self._may_hold_cut_calls(family)):
             # A client that continues after finished calls would never stop; an empty step ends it.
             yield from (events.StepStartEvent(), events.StepEndEvent())
 
-    def _may_end_in_finished_calls(self, steps: Sequence[Message]) -> bool:
-        if steps and not _is_over(steps[-1]):
-            return False
-        if steps and (steps[-1].calls or steps[-1].finish_reason == "stopped"):
+    def _is_outdated(self, call: Call, *, resumes: bool) -> bool:
+        """Whether an open call must be shown anew, as one that has its arguments and no more."""
+        stage = self._calls.get(call.id, _UNSEEN).stage
+        if stage <= Stage.READY:
+            return stage < Stage.READY
+        if resumes:
+            return self._shows_decisions and call.has_begun
+        return stage > Stage.ASKED or call.has_begun
+
+    def _may_hold_cut_calls(self, family: Sequence[Message]) -> bool:
+        """A call that was cut off is closed in the reader's copy, and never stored."""
+        if family and family[0].finish_reason == "stopped":
             return True
-        # A call that was cut off is closed in the reader's copy, and never stored.
         lost = self._streamed.keys() - self._entered
         return bool(lost) or any(step.calls for step in self._known)
 
     def _skip_known(self, steps: Sequence[Message]) -> None:
         """Call ids are exact, so the reader has every step before the last whose call it names."""
+        inner: list[ToolCallPart] = []
+        for step in steps:
+            if step.parent_call_id:
+                inner += step.calls
+            else:
+                inner = self._inner_calls[step.id] = []
         for at in reversed(range(len(steps))):
-            if (index := self._holder(steps[at])) is not None:
+            if not steps[at].parent_call_id and (index := self._holder(steps[at])) is not None:
                 for step in steps[:at]:
-                    self._skip(_marked(step), len(step.parts) + len(_BROKE_OFF_PARTS))
+                    self._skip(_marked(step), wholly=True)
                     if step.parent_call_id:
                         self._seen[step.id] = step
-                self._spare_extras = 0
                 del self._known[:index]
                 break
 
     def _holder(self, step: Message) -> int | None:
-        ids = {call.id for call in step.calls if call.id in self._calls}
+        """A guest may be shown a sub-agent's call, and not the call that it is inside."""
+        calls = (*step.calls, *self._inner_calls.get(step.id, ()))
+        ids = {call.id for call in calls if call.id in self._calls}
         holders = (n for n, known in enumerate(self._known) if not ids.isdisjoint(known.calls))
-        return next(holders, None) if ids and not step.parent_call_id else None
+        return next(holders, None) if ids else None
 
-    def _skip(self, step: Message, extras: int) -> None:
+    def _skip(self, step: Message, *, wholly: bool = False) -> None:
+        """Note which of a step's extras the reader has."""
         self._entered.add(step.id)
-        # A part with an id may have changed since, and telling it twice does no harm.
-        fixed = [
-            (index, part)
-            for index, part in enumerate(step.parts)
-            if part.type in ("source", "file") or (part.type == "data" and part.id is None)
-        ]
-        self._told.update({(step.id, index): part for index, part in fixed[:extras]})
-        self._spare_extras = max(0, extras - len(fixed))
+        for index, key in _extras_of(step).items():
+            if wholly or self._extras[key] > 0:
+                self._extras[key] -= 1
+                self._told[step.id, index] = step.parts[index]
 
     def _step(self, step: Message, draft: Draft | None) -> Iterator[Event]:
         self._tools.update((call.id, call.name) for call in step.calls)
@@ -159,7 +181,8 @@ class Replay:
             yield from self._inner(step, step.parent_call_id)
         elif step.id not in self._entered:
             yield from self._enter(step, draft)
-            self._entered.add(step.id)
+        if step.id not in self._entered:
+            self._skip(step)
         calls = list(filter(_is_told, calls_of(step)))
         for call in calls:
             yield from self._announce(call)
@@ -168,13 +191,11 @@ class Replay:
                 continue
             if self._told.get((step.id, index)) != part:
                 self._told[step.id, index] = part
-                yield from self._wait(part) if part.type == "hook" else [_event_of(part)]
+                yield from self._wait(part) if part.type == "hook" else [_event_of(step, index)]
         for call in calls:
             yield from self._output(call.part)
 
     def _inner(self, step: Message, parent: str) -> Iterator[Event]:
-        if step.id not in self._entered:
-            self._skip(step, self._spare_extras)
         calls = [
             {"id": call.id, "name": call.name, "outcome": call.result and call.result.status}
             for call in step.calls
@@ -183,7 +204,7 @@ class Replay:
         part = DataPart(name="agent", id=step.id, data={**data, "calls": calls})
         if data["agent"] and (calls or step.text) and self._told.get((step.id, -1)) != part:
             self._told[step.id, -1] = part
-            yield _event_of(part)
+            yield events.DataEvent(data_type=part.name, id=part.id, data=part.data)
 
     def _enter(self, step: Message, draft: Draft | None) -> Iterator[Event]:
         """A step's words, and its calls' places among them."""
@@ -220,7 +241,6 @@ class Replay:
             return None
         known = self._known[index]
         del self._known[: index + 1]
-        self._skip(step, known.extras)
         # Words that the client has rewritten can't be continued.
         return known if words.startswith(known.words) else known._replace(words=words)
 
@@ -233,6 +253,7 @@ class Replay:
             yield from new
 
     def _begin_step(self) -> Iterator[Event]:
+        yield from self._tell_denials()
         if self._holds_lost_words():
             yield events.TextChunkEvent(content=BROKE_OFF)
         yield from self._leave_step()
@@ -281,14 +302,41 @@ class Replay:
                 yield events.HookEvent(hook=asked)
             if wait.status == "pending":
                 self._calls[wait.tool_call_id] = known._replace(stage=Stage.ASKED)
+            elif self._shows_decisions:
+                stage = Stage.APPROVED if wait.granted else Stage.DENIED
+                self._calls[wait.tool_call_id] = known._replace(stage=stage)
         yield events.HookEvent(hook=wait)
 
     def _output(self, call: ToolCallPart) -> Iterator[Event]:
-        if call.result and self._calls[call.id].stage != Stage.DONE:
-            self._calls[call.id] = KnownCall(Stage.DONE)
-            yield events.ToolOutputEvent(
-                tool_call_id=call.id, tool_output=call.result.output, status=call.result.status
-            )
+        if call.result is None or (stage := self._calls[call.id].stage) == Stage.DONE:
+            return
+        self._calls[call.id] = KnownCall(Stage.DONE)
+        event = events.ToolOutputEvent(
+            tool_call_id=call.id, tool_output=call.result.output, status=call.result.status
+        )
+        if stage == Stage.DENIED and call.result.status == "denied":
+            self._denials[call.id] = event
+        else:
+            yield event
+
+    def _tell_denials(self) -> Iterator[Event]:
+        """They wait while a sub-agent may ask for more. Beside one, many clients send nothing."""
+        denials, self._denials = self._denials, {}
+        yield from denials.values()
+
+
+def _last_family(steps: Sequence[Message]) -> list[Message]:
+    """The agent's last step, and then those of its sub-agents. No other has an open call."""
+    family = []
+    for step in (step for step in reversed(steps) if step.role == "assistant"):
+        family.append(step)
+        if not step.parent_call_id:
+            break
+    return family[::-1]
+
+
+def _may_ask_more(family: Sequence[Message]) -> bool:
+    return len(family) > 1 or any(not call.result for step in family for call in step.calls)
 
 
 def _marked(step: Message) -> Message:
@@ -300,16 +348,24 @@ def _is_told(call: Call) -> bool:
     return not call.step.parent_call_id or bool(call.gate or call.grant_id)
 
 
-def _is_over(step: Message) -> bool:
-    return all(call.result for call in step.calls) and all(
-        w.status != "pending" for w in step.hooks
-    )
+def _extras_of(step: Message) -> dict[int, str]:
+    """By their index. Data with an id may have changed since, and telling it twice does no harm."""
+    keys = {}
+    for index, part in enumerate(step.parts):
+        if part.type == "source" or part.type == "file":
+            keys[index] = part.source_id if part.type == "source" else part.url
+        elif part.type == "data" and part.id is None and not step.parent_call_id:
+            keys[index] = part.name
+    return keys
 
 
-def _event_of(part: Part) -> Event:
+def _event_of(step: Message, index: int) -> Event:
+    part = step.parts[index]
     if part.type == "source":
         return events.SourceEvent(**part.model_dump(exclude={"type"}))
     if part.type == "file":
         return events.FileEvent(url=part.url, media_type=part.media_type)
     assert part.type == "data"
-    return events.DataEvent(data_type=part.name, data=part.data, id=part.id)
+    # Sub-agents work side by side, so the order of their parts can't say which a reader has.
+    id = f"{step.id}-{index}" if part.id is None and step.parent_call_id else part.id
+    return events.DataEvent(data_type=part.name, data=part.data, id=id)

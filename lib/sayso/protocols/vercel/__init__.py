@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sayso.protocols.sse import format_sse
-from sayso.protocols.vercel.handler import HEADERS, VercelProtocolHandler
+from sayso.protocols.vercel.handler import HEADERS, WAITING, VercelProtocolHandler
 from sayso.protocols.vercel.history import from_chat_messages
 from sayso.protocols.vercel.posted import approval_responses, parse_request, to_chat_messages
 
 __all__ = [
     "HEADERS",
+    "WAITING",
     "VercelProtocolHandler",
     "approval_responses",
     "format_sse",

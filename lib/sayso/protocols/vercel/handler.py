@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 HEADERS = {**sse.HEADERS, "x-vercel-ai-ui-message-stream": "v1"}
 
 CUT_OFF = "The call was cut off, and was not run."
+#: Stands in for an output. It can't be a `preliminary` one, which newer clients' helpers skip.
+WAITING = "[Waiting. This call has no result yet.]"
 
 _FINISH_REASONS = ("stop", "length", "content-filter", "tool-calls", "error")
 
@@ -107,8 +109,7 @@ class VercelProtocolHandler(ProtocolHandler):
             yield _of_call("tool-output-available", id, output=output)
 
     def _waiting(self, event: events.ToolWaitingEvent) -> Iterator[Wire]:
-        so_far = {"output": {"waiting": True}, "preliminary": True}
-        yield _of_call("tool-output-available", event.tool_call_id, **so_far)
+        yield _of_call("tool-output-available", event.tool_call_id, output=WAITING)
 
     def _hook(self, event: events.HookEvent) -> Iterator[Wire]:
         hook = event.hook

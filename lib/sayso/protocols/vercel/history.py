@@ -13,7 +13,7 @@ from sayso.protocols.vercel.javascript import readable
 
 UIMessage = dict[str, Any]
 
-_CALL_FIELDS = ("input", "output", "errorText", "preliminary")
+_CALL_FIELDS = ("input", "output", "errorText")
 
 
 def from_chat_messages(messages: Sequence[Message]) -> list[UIMessage]:
@@ -64,7 +64,7 @@ def _prompt_parts(prompt: Message) -> list[Wire]:
 
 
 def _reply_parts(steps: list[Message]) -> list[Wire]:
-    replay, handler, copy = Replay(), VercelProtocolHandler(), _ClientCopy()
+    replay, handler, copy = Replay(shows_decisions=True), VercelProtocolHandler(), _ClientCopy()
     for event in (*replay.advance(steps, {}), *replay.finish(resumes=True)):
         for wire in handler.wires(event):
             copy.take(wire)
@@ -111,6 +111,8 @@ class _ClientCopy:
         else:
             part["state"] = kind.removeprefix("tool-")
             part.update({key: wire[key] for key in _CALL_FIELDS if key in wire})
+        if kind == "tool-input-available":
+            part.pop("approval", None)  # `validateUIMessages` allows none in this state.
 
     def _part(self, key: object, new: Wire) -> Wire:
         if key not in self._by_id:

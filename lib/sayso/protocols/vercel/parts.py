@@ -105,7 +105,6 @@ class ToolOutputAvailablePart(StreamPart):
     type: Literal["tool-output-available"] = "tool-output-available"
     tool_call_id: str
     output: Any
-    preliminary: bool = Field(default=False, exclude_if=lambda is_so: not is_so)
 
 
 class ToolOutputErrorPart(StreamPart):

@@ -12,18 +12,19 @@ from sayso.ids import new_id
 from sayso.messages import DataPart, Message, Part, TextPart, ToolResult
 from sayso.protocols import fields
 from sayso.protocols.attachments import attachment
-from sayso.protocols.vercel.handler import CUT_OFF
+from sayso.protocols.vercel.handler import CUT_OFF, WAITING
 
 MAX_PARTS = 20_000
 
 _OWN_FIELDS = ("id", "messages", "message", "trigger", "messageId")
-_EXTRAS = ("source-url", "source-document", "file")
+#: The field that each of these parts is known by.
+_EXTRAS = {"source-url": "sourceId", "source-document": "sourceId", "file": "url"}
 _IGNORED = ("reasoning-file", "custom")
 _STAGES = {
     "input-streaming": Stage.NAMED,
     "input-available": Stage.READY,
     "approval-requested": Stage.ASKED,
-    "approval-responded": Stage.ANSWERED,
+    "approval-responded": Stage.APPROVED,
     "output-available": Stage.DONE,
     "output-error": Stage.DONE,
     "output-denied": Stage.DONE,
@@ -48,6 +49,10 @@ def parse_request(body: Mapping[str, Any]) -> ChatRequest:
     last = posted[-1]
     submission: Submission
     if trigger == "regenerate-message":
+        if last.get("role") == "assistant" and not (named and _last_with(posted, "id", named)):
+            raise BadRequestError(
+                "A reply that follows no message of yours can't be regenerated. Reload the thread."
+            )
         prompt = _last_with(posted, "role", "user") or last
         submission = Prompt(_user_message(prompt), regenerate=True, replaces=named)
     elif trigger != "submit-message":
@@ -117,7 +122,7 @@ def _continuation(message: Mapping[str, Any]) -> Continuation:
         call_id, state = fields.text(part, "toolCallId", "a tool part"), part.get("state")
         if state == "approval-responded":
             decisions.append(_decision(part.get("approval")))
-        elif state == "output-available" and not part.get("preliminary"):
+        elif state == "output-available":
             output = fields.within_depth(part.get("output"))
             results.append(ClientResult(call_id, ToolResult(status="ok", output=output)))
         elif state == "output-error" and part.get("errorText") != CUT_OFF:
@@ -138,23 +143,29 @@ def _decision(approval: Any) -> Decision:
 def _known_step(parts: Iterable[dict[str, Any]]) -> KnownStep:
     words: list[str] = []
     calls: dict[str, KnownCall] = {}
-    extras = 0
+    extras: list[str] = []
     for part in parts:
         kind = part["type"]
         if kind in ("text", "reasoning"):
             words.append(fields.text(part, "text", f"a {kind} part"))
         elif _is_call(part):
-            stage = _STAGES.get(fields.text(part, "state", "a tool part"), Stage.UNSEEN)
-            if part.get("errorText") == CUT_OFF:
-                stage = Stage.NAMED  # Its step may have been saved after all.
-            elif part.get("preliminary"):
-                stage = Stage.WAITING
-            calls[part["toolCallId"]] = KnownCall(stage, part.get("input"))
-        elif kind in _EXTRAS or kind.startswith("data-"):
-            extras += part.get("id") is None
+            calls[part["toolCallId"]] = KnownCall(_stage(part), part.get("input"))
+        elif kind in _EXTRAS:
+            extras.append(fields.text(part, _EXTRAS[kind], f"a {kind} part"))
+        elif kind.startswith("data-"):
+            extras += [kind.removeprefix("data-")] if part.get("id") is None else []
         elif kind not in _IGNORED:
             raise _unknown(part, "No reply has such a part.")
     return KnownStep("".join(words), calls, extras)
+
+
+def _stage(call: Mapping[str, Any]) -> Stage:
+    stage = _STAGES.get(fields.text(call, "state", "a tool part"), Stage.UNSEEN)
+    if call.get("errorText") == CUT_OFF:
+        return Stage.NAMED  # Its step may have been saved after all.
+    if stage == Stage.APPROVED and not call["approval"]["approved"]:
+        return Stage.DENIED
+    return Stage.WAITING if call.get("output") == WAITING else stage
 
 
 def _parts(message: Mapping[str, Any]) -> list[dict[str, Any]]:
