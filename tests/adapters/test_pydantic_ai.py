@@ -31,7 +31,8 @@ async def test_gated_there_is_gated_here():
 async def test_approval_required_in_the_function_needs_a_rule():
     with pytest.raises(ConfigError, match=r"'pay'.*require_approval="):
         tool(Tool(pay))
-    assert (await approved(tool(Tool(pay), require_approval=True), amount=500))[1].output == 500
+    for rule in (True, lambda *_: True):
+        assert (await approved(tool(Tool(pay), require_approval=rule), amount=500))[1].output == 500
     result = await result_of(tool(Tool(pay), require_approval=lambda *_: False), amount=500)
     assert result.status == "error"
     assert "needs an approval" in result.output

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
 from pydantic import BaseModel, PydanticUserError
 
-from sayso.adapters.wrapping import Foreign, Values, deps_of, names_used, wrapped
+from sayso.adapters.wrapping import Foreign, Values, names_used, wrapped
 from sayso.errors import ToolError
 from sayso.models import ToolSpec
 from sayso.tools.base import NamedToolOptions, Tool
@@ -65,7 +65,7 @@ class _Calls:
         self._bare = obj.model_copy(update=as_given)
 
     async def run(self, values: Values, ctx: ToolContext) -> Any:
-        deps = deps_of(ctx)
+        deps = ctx.deps
         known = {**(deps if isinstance(deps, Mapping) else {}), "thread_id": ctx.thread_id}
         config = RunnableConfig(configurable={**known, "sayso": ctx})
         # LangChain makes optional fields of `*args` and `**kwargs`, and passes them only if set.

@@ -9,7 +9,7 @@ from agents.function_schema import FuncSchema, function_schema
 from agents.tool_context import ToolContext as AgentsContext
 from pydantic_core import to_json
 
-from sayso.adapters.wrapping import Foreign, Gate, Values, deps_of, wrapped
+from sayso.adapters.wrapping import Foreign, Gate, Values, wrapped
 from sayso.data import same
 from sayso.errors import ToolError
 from sayso.models import ToolSpec
@@ -99,7 +99,7 @@ async def _invoke(obj: agents.FunctionTool, values: Values, ctx: ToolContext) ->
 def _context(name: str, values: Values, ctx: ToolContext) -> AgentsContext[Any]:
     text = to_json(as_json(values)).decode()
     return AgentsContext(
-        deps_of(ctx), tool_name=name, tool_call_id=ctx.idempotency_key, tool_arguments=text
+        ctx.deps, tool_name=name, tool_call_id=ctx.idempotency_key, tool_arguments=text
     )
 
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic_ai import exceptions
 from pydantic_core import core_schema
 
-from sayso.adapters.wrapping import Foreign, Values, deps_of, names_used, wrapped
+from sayso.adapters.wrapping import Foreign, Values, names_used, wrapped
 from sayso.errors import OutcomeUnknownError, ToolError
 from sayso.models import ToolSpec
 from sayso.tools.base import NamedToolOptions, Tool
@@ -26,10 +26,9 @@ def tool(obj: pydantic_ai.Tool[Any], /, **options: Unpack[NamedToolOptions]) -> 
     if not isinstance(obj, pydantic_ai.Tool):
         fix = "Of a FunctionToolset, wrap each of `.tools.values()`"
         raise unusable(name_of(obj), f"it is no pydantic_ai.Tool. {fix}")
-    rule = options.get("require_approval", False)
-    if why := _obstacle(obj, has_rule=rule is not False):
+    if why := _obstacle(obj, has_rule=options.get("require_approval", False) is not False):
         raise unusable(obj.name, why)
-    calls = _Calls(obj, always_asks=obj.requires_approval or not (rule is False or callable(rule)))
+    calls = _Calls(obj)
     schema = obj.function_schema
     spec = ToolSpec(obj.name, obj.description or "", schema.json_schema)
     gate = obj.requires_approval if obj.args_validator is None else calls.asks
@@ -68,9 +67,8 @@ def _parameters(obj: pydantic_ai.Tool[Any]) -> Parameters | None:
 
 
 class _Calls:
-    def __init__(self, obj: pydantic_ai.Tool[Any], *, always_asks: bool) -> None:
+    def __init__(self, obj: pydantic_ai.Tool[Any]) -> None:
         self._obj = obj
-        self._always_asks = always_asks
 
     async def asks(self, values: Values, ctx: ToolContext) -> bool:
         """Runs the tool's `args_validator`, which may refuse the call or ask for approval."""
@@ -91,7 +89,7 @@ class _Calls:
 
     async def run(self, values: Values, ctx: ToolContext) -> Any:
         schema, named = self._obj.function_schema, dict(values)
-        approved = self._always_asks or getattr(ctx, "approval", None) is not None
+        approved = ctx.approval is not None
         args = [self._context(ctx, approved=approved)] if schema.takes_ctx else []
         args += [named.pop(name) for name in schema.positional_fields]
         args += named.pop(schema.var_positional_field) if schema.var_positional_field else ()
@@ -101,7 +99,7 @@ class _Calls:
 
     def _context(self, ctx: ToolContext, *, approved: bool) -> pydantic_ai.RunContext[Any]:
         return pydantic_ai.RunContext(
-            deps=deps_of(ctx),
+            deps=ctx.deps,
             model=cast(Any, None),
             usage=pydantic_ai.RunUsage(),
             tool_name=self._obj.name,

@@ -88,10 +88,6 @@ def _either(ours: Rule | RuleFunction, theirs: Gate) -> Rule | RuleFunction:
     return ours if theirs is False else rule
 
 
-def deps_of(ctx: ToolContext) -> Any:
-    return ctx.deps
-
-
 def names_used(function: Any) -> set[str]:
     """The names in a function's own code. A global also counts as `package.name`."""
     found: set[str] = set()
