@@ -41,4 +41,26 @@ async def offer(then: str) -> str:
     return "Offered."
 
 
-agent = ai.Agent(tools=[fetch, report, refund, offer], instructions="Be brief.")
+BOUNDS = ai.Remember(vary=["then"], total={"amount": 1_000_000}, uses=1_000)
+
+
+@ai.tool(require_approval=ai.Approval(remember=BOUNDS))
+async def credit(then: str, amount: float = 1.5) -> str:
+    """Wait for an approval that can be remembered."""
+    return "Credited."
+
+
+#: Those of the jobs that have started, for the benchmark to call back with.
+tokens = []
+
+
+@ai.tool
+async def build(then: str, ctx: ai.ToolContext) -> ai.Later:
+    """Wait for a callback."""
+    tokens.append(ctx.callback.token)
+    return ai.Later()
+
+
+helper = ai.Agent(lambda ctx: [refund, helper]).as_tool("helper", "Hand a task down.")
+tools = [fetch, report, refund, offer, credit, build, helper]
+agent = ai.Agent(tools, instructions="Be brief.")

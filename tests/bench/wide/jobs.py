@@ -34,6 +34,20 @@ async def gated_calls(site, calls):
         yield cycle(site.talk(), calls)
 
 
+def tree(verb):
+    """Each of its leaves waits for an approval."""
+
+    async def pause_and_resume(talk, size):
+        await talk.ask(order(verb, size))
+        await talk.approve()
+
+    async def job(site, size):
+        while True:
+            yield pause_and_resume(site.talk(), size)
+
+    return job
+
+
 async def attachment(site, kilobytes):
     while True:
         yield site.talk().ask(order("say", 20), image(kilobytes))
@@ -59,5 +73,8 @@ EMITS = Job("call", "emitted events", 100, reply_to("emit"))
 STEPS = Job("reply", "steps", 5, reply_to("steps"))
 ATTACHMENT = Job("prompt", "KB attached", 250, attachment)
 REGENERATES = Job("regenerate", "times", 20, regenerates)
+DEPTH = Job("pause and resume", "sub-agent deep", 1, tree("deep"))
+WIDTH = Job("pause and resume", "sub-agents wide", 20, tree("wide"))
 
 ALL = (HISTORY, ANSWER, ARGUMENTS, RESULT, CALLS, GATED, EMITS, STEPS, ATTACHMENT, REGENERATES)
+ALL += (DEPTH, WIDTH)

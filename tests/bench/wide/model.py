@@ -21,7 +21,7 @@ def order(verb, size=1):
 
 
 def _calls(tool, count=1, then="@@say 20@@", **arguments):
-    written = json.dumps({**arguments, "then": then})
+    written = json.dumps({**arguments, "task" if tool == "helper" else "then": then})
     pieces = [written[at : at + 20] for at in range(0, len(written), 20)]
     return Step(calls=[(f"call_{uuid4().hex}", tool, pieces) for _ in range(count)])
 
@@ -37,6 +37,14 @@ STEPS = {
     "ask": lambda n: _calls("refund", n),
     "ask-for": lambda n: _calls("refund", rows=n),
     "lapse": lambda n: _calls("offer", n),
+    "build": lambda n: _calls("build", n),
+    "grant": lambda n: _calls("credit", then=order("spend", n)),
+    "spend": lambda n: _calls("credit", n),
+    "deep": lambda n: _calls("helper", then=order("deep", n - 1) if n > 1 else order("leaf")),
+    "wide": lambda n: _calls("helper", n, then=order("leaf")),
+    "leaf": lambda n: _calls("refund", then=order("relay")),
+    # A sub-agent's answer is the last order that its parent sees, so the parent answers too.
+    "relay": lambda n: Step(text=[order("relay"), LAST_WORD]),
 }
 
 

@@ -1,6 +1,7 @@
 """A job for each route, at each size that could matter to it."""
 
 import asyncio
+from datetime import UTC, datetime
 from itertools import cycle as in_turn
 
 from sayso.web import linking
@@ -8,7 +9,7 @@ from tests.bench.wide import jobs
 from tests.bench.wide.agent import agent
 from tests.bench.wide.growth import Job
 from tests.bench.wide.model import LAST_WORD, order
-from tests.bench.wide.sites import SECRETS, cycle
+from tests.bench.wide.sites import ADMIN_SECRET, SECRETS, cycle
 from tests.bench.wide.talks import UseChat, WholeCompletions
 from tests.support.chat import make_app
 from tests.support.model_server import KEY
@@ -122,8 +123,8 @@ async def feedback(site, turns):
         yield call(talk.http, "POST", f"{talk.path}/feedback", json=given)
 
 
-def _grant(talk, approval):
-    return call(talk.http, "POST", f"/api/approvals/{approval}", json={"granted": True})
+def _grant(talk, approval, **more):
+    return call(talk.http, "POST", f"/api/approvals/{approval}", json={"granted": True, **more})
 
 
 async def decide_after(site, turns):
@@ -137,6 +138,102 @@ async def decide_among(site, calls):
     await (talk := site.talk()).ask(order("ask", calls))
     for approval in talk.approval_ids:
         yield _grant(talk, approval)
+
+
+async def decide_each(site, calls):
+    async def one_by_one(talk):
+        for approval in talk.approval_ids:
+            await _grant(talk, approval)
+
+    while True:
+        await (talk := site.talk()).ask(order("ask", calls))
+        yield one_by_one(talk)
+
+
+def _batch(talks_for):
+    async def decide(ids, http):
+        decisions = [{"id": id, "granted": True} for id in ids]
+        answer = await call(http, "POST", "/api/approvals", json={"decisions": decisions})
+        assert {each["outcome"] for each in answer.json()["results"]} == {"ok"}
+
+    async def job(site, size):
+        while True:
+            ids = []
+            for calls in talks_for(size):
+                await (talk := site.talk()).ask(order("ask", calls))
+                ids += talk.approval_ids
+            yield decide(ids, site.http)
+
+    return job
+
+
+async def withdraw(site, calls):
+    await (talk := site.talk()).ask(order("ask", calls))
+    for approval in talk.approval_ids:
+        yield call(talk.http, "DELETE", f"/api/approvals/{approval}")
+
+
+async def spend(site, calls):
+    while True:
+        await (talk := site.talk()).ask(order("grant", calls))
+        yield _grant(talk, *talk.approval_ids, remember=True)
+
+
+async def revoke(site, calls):
+    while True:
+        await (talk := site.talk()).ask(order("grant", calls))
+        await _grant(talk, *talk.approval_ids, remember=True)
+        yield call(talk.http, "DELETE", f"/api/grants/{talk.approval_ids[0]}")
+
+
+def _call_back(route):
+    async def to_the_end(talk, token):
+        await call(talk.http, "POST", route.format(token=token), json="Built.")
+        # The turn goes on by a wake-up. This does its work now, so that it is counted.
+        await sweep_now(talk.http)
+
+    async def job(site, calls):
+        (talk := site.talk()).type(order("build", calls))
+        await talk.post()
+        for token in (await call(site.http, "GET", "/bench/tokens")).json():
+            yield to_the_end(talk, token)
+
+    return Job(f"POST {route}", "parallel jobs", 20, job)
+
+
+def _file(route):
+    async def job(site, kilobytes):
+        await (talk := site.talk()).ask(order("ask"), jobs.image(kilobytes))
+        id = talk.approval_ids[0] if "approvals" in route else talk.id
+        while True:
+            yield call(talk.http, "GET", route.format(id=id, file="0-1"))
+
+    return Job(f"GET {route}", "KB attached", 250, job)
+
+
+def _across_threads(name):
+    """An admin's route, over the threads that a newcomer has just had."""
+    method, route = name.split()
+    admin = {"authorization": f"Bearer {ADMIN_SECRET}"}
+
+    async def job(site, count):
+        while True:
+            http, since = site.newcomer(), datetime.now(UTC).isoformat()
+            for _ in range(count):
+                await cycle(UseChat(http))
+            person = (await call(http, "GET", "/api/session")).json()["person"]
+            span = {"since": since} if method == "GET" else {}
+            yield _to_the_last_page(http, method, route.format(id=person["id"]), span, admin)
+
+    return Job(name, "threads", 20, job)
+
+
+async def _to_the_last_page(http, method, path, query, headers):
+    while True:
+        page = (await call(http, method, path, params=query, headers=headers)).json()
+        if not page.get("next"):
+            return
+        query = {**query, "cursor": page["next"]}
 
 
 async def sweep(site, count):
@@ -196,6 +293,20 @@ ALL = (
     _get("/api/approvals/{id}/results/{call}", *_ROWS, _after("ask-for")),
     Job("POST /api/approvals/{id}", *_TURNS, decide_after),
     Job("POST /api/approvals/{id}", *_CALLS, decide_among),
+    Job("POST /api/approvals/{id}, for each", *_CALLS, decide_each),
+    Job("POST /api/approvals", *_CALLS, _batch(lambda size: [size])),
+    Job("POST /api/approvals", "threads", 20, _batch(lambda size: [1] * size)),
+    Job("POST /api/approvals/{id}, remembered", "calls follow", 20, spend),
+    _get("/api/approvals/{id}/audit", *_CALLS, _after("ask")),
+    Job("DELETE /api/approvals/{id}", *_CALLS, withdraw),
+    Job("DELETE /api/grants/{id}", "calls under it", 20, revoke),
+    _call_back("/api/callbacks/{token}"),
+    _call_back("/api/callbacks/{token}/error"),
+    _file("/api/chat/{id}/files/{file}"),
+    _file("/api/approvals/{id}/files/{file}"),
+    _across_threads("GET /api/audit"),
+    _across_threads("GET /api/usage"),
+    _across_threads("DELETE /api/people/{id}"),
     DELETE,
     Job("GET /api/sweep", "expired approvals", 20, sweep),
     Job("POST /v1/chat/completions, not streamed", "tokens", 500, completion),

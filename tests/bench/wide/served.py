@@ -1,4 +1,4 @@
-"""The measured app, with two routes beside it that let the benchmark look inside its process."""
+"""The measured app, with routes beside it that let the benchmark look inside its process."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 
 import sayso as ai
 from sayso.threads.journal import Journal
-from tests.bench.wide.agent import agent
+from tests.bench.wide.agent import agent, tokens
 
 inner = ai.create_app(agent)
 
@@ -19,6 +19,11 @@ def forget():
     """Know no thread, as a new instance would, but keep the imports and the connections."""
     global inner
     inner = ai.create_app(agent, model=inner.threads.model, store=inner.threads.store)
+
+
+def take_tokens():
+    taken, tokens[:] = tokens[:], []
+    return taken
 
 
 def vitals():
@@ -30,7 +35,7 @@ def vitals():
         "resident MB": pages * os.sysconf("SC_PAGE_SIZE") / 1e6,
         "objects": len(objects),
         "cached threads": len(journals),
-        "cached MB": sum(journal.size for journal in journals) / 1e6,
+        "cached MB": sum(journal.state.size for journal in journals) / 1e6,
         "tasks": len(asyncio.all_tasks()),
         "OS threads": threading.active_count(),
         "open files": len(os.listdir("/proc/self/fd")),
@@ -38,5 +43,6 @@ def vitals():
 
 
 async def app(scope, receive, send):
-    own = {"/bench/forget": forget, "/bench/vitals": vitals}.get(scope.get("path"))
+    routes = {"/bench/forget": forget, "/bench/tokens": take_tokens, "/bench/vitals": vitals}
+    own = routes.get(scope.get("path"))
     await (JSONResponse(own()) if own else inner)(scope, receive, send)

@@ -19,6 +19,7 @@ from tests.support.stores import fresh_store
 
 PROVIDERS = {name.partition(":")[0]: name for name in (*MODELS.values(), "gateway:openai/gpt-5")}
 SECRETS = [f"{n:024}" for n in range(200)]
+ADMIN_SECRET = "a" * 24
 #: Never used, since all is on loopback. Without it, each client would load the certificates.
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
@@ -33,11 +34,12 @@ def model_url():
 def settings(provider="openai-compatible"):
     urls = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "AI_GATEWAY_BASE_URL")
     keys = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AI_GATEWAY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK")
+    people = [f"p{n}:user:{secret}" for n, secret in enumerate(SECRETS)]
     return {
         **dict.fromkeys((*urls, "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"), model_url()),
         **dict.fromkeys(keys, KEY),
         "SAYSO_MODEL": PROVIDERS[provider],
-        "SAYSO_KEYS": ",".join(f"p{n}:user:{secret}" for n, secret in enumerate(SECRETS)),
+        "SAYSO_KEYS": ",".join([*people, f"root:admin+erase:{ADMIN_SECRET}"]),
         "SAYSO_TURNS_PER_MINUTE": "1000000",
         "CRON_SECRET": KEY,
     }
