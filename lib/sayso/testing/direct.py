@@ -8,6 +8,7 @@ from sayso.events import Emittable
 from sayso.ids import new_id
 from sayso.principal import Principal
 from sayso.tools import ToolContext, awaited
+from sayso.tools.context import Approved
 
 TESTER = Principal("tester")
 #: A name that is reserved, so that a callback's address leads nowhere.
@@ -41,6 +42,7 @@ def tool_context(
     *,
     context: Any = None,
     deps: Any = None,
+    approval: Approved | None = None,
     emitted: list[Emittable] | None = None,
 ) -> ToolContext:
     """A `ctx` for calling a tool directly. What the tool emits is appended to `emitted`."""
@@ -50,6 +52,7 @@ def tool_context(
         context=context,
         idempotency_key=new_id("call"),
         deps=deps,
+        approval=approval,
         _scope=_RecordingScope([] if emitted is None else emitted),
         _public_url=lambda: PUBLIC_URL,
     )
