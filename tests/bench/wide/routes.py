@@ -140,14 +140,17 @@ async def decide_among(site, calls):
         yield _grant(talk, approval)
 
 
-async def decide_each(site, calls):
+def _each(verb):
     async def one_by_one(talk):
         for approval in talk.approval_ids:
             await _grant(talk, approval)
 
-    while True:
-        await (talk := site.talk()).ask(order("ask", calls))
-        yield one_by_one(talk)
+    async def job(site, size):
+        while True:
+            await (talk := site.talk()).ask(order(verb, size))
+            yield one_by_one(talk)
+
+    return job
 
 
 def _batch(talks_for):
@@ -293,7 +296,8 @@ ALL = (
     _get("/api/approvals/{id}/results/{call}", *_ROWS, _after("ask-for")),
     Job("POST /api/approvals/{id}", *_TURNS, decide_after),
     Job("POST /api/approvals/{id}", *_CALLS, decide_among),
-    Job("POST /api/approvals/{id}, for each", *_CALLS, decide_each),
+    Job("POST /api/approvals/{id}, for each", *_CALLS, _each("ask")),
+    Job("POST /api/approvals/{id}, for each", "sub-agents wide", 20, _each("wide")),
     Job("POST /api/approvals", *_CALLS, _batch(lambda size: [size])),
     Job("POST /api/approvals", "threads", 20, _batch(lambda size: [1] * size)),
     Job("POST /api/approvals/{id}, remembered", "calls follow", 20, spend),
