@@ -64,6 +64,18 @@ def test_text_is_text_under_any_type(made, kind):
     assert sent(made(inline(b"SELECT 1;", kind), kind, "a")).endswith("\n\nSELECT 1;")
 
 
+@pytest.mark.parametrize("kind", ["", "application/octet-stream", "application/x-ndjson"])
+def test_a_coloured_log_is_text_without_being_called_so(kind):
+    log = "\x1b[31méchec\x1b[0m\n" * 5
+    assert sent(attachment(inline(log.encode(), kind), kind, "build.out")).endswith(log)
+
+
+@pytest.mark.parametrize(("content", "told"), [("", "is empty"), ("%%%", "is not valid base64")])
+def test_a_file_with_nothing_to_read_says_why(content, told):
+    with pytest.raises(BadRequestError, match=f"a.csv {told}"):
+        attachment(f"data:text/csv;base64,{content}", "text/csv", "a.csv")
+
+
 @either_way
 @pytest.mark.parametrize("kind", ["image/png", "text/plain", "application/pdf", ""])
 @pytest.mark.parametrize(

@@ -73,9 +73,8 @@ def _attachment(part: FilePart) -> Attachment:
         head, _, content = url[5:].partition(",")
         data = decoded(content, is_base64=head.lower().endswith(";base64"))
         if not data:
-            raise AttachmentRejectedError(
-                f"{label} is empty, or is not valid base64.", url=part.url
-            )
+            fault = "is not valid base64" if content.strip() else "is empty"
+            raise AttachmentRejectedError(f"{label} {fault}.", url=part.url)
         kind, text = _identify(data, _declared(part.media_type or head, part.filename))
         url = f"data:{kind};base64,{b64encode(data).decode()}"
     elif url[:8].lower() == "https://":
@@ -127,8 +126,8 @@ def _identify(data: bytes, declared: str) -> tuple[str, str | None]:
     if encoding is None and kind != _UNKNOWN:
         return kind, None
     is_called_text = _TEXT_TYPE.fullmatch(declared)
-    # A log full of colour codes is taken for binary, so what is called text gets the default.
-    if encoding or (is_called_text and b"\0" not in data):
+    # A log full of colour codes is taken for binary, and browsers give such a file no type.
+    if encoding or not (_BINARY_TYPE.fullmatch(declared) or b"\0" in data):
         with suppress(UnicodeError):
             return declared if is_called_text else "text/plain", data.decode(encoding or "utf-8")
     return _UNKNOWN if is_called_text else declared, None
