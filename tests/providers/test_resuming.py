@@ -101,3 +101,15 @@ async def test_typed_output(wire):
         run = await turn(Agent(output=Verdict), server.model(MODELS[wire]), [user_message("Well?")])
     assert run.output == Verdict(refundable=True)
     assert b"refundable" in server.requests[0].body
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+@pytest.mark.parametrize("long", ["text", "arguments"])
+async def test_a_step_that_was_clipped_is_still_valid_beside_its_reasoning(name, long):
+    words = {"text": "Hm.", "arguments": "1001", long: "Long. " * 1_000}
+    asked = ("call_1", "lookup_order", [json.dumps({"order_id": words["arguments"]})])
+    with StrictProvider(name, context=3_000) as provider:
+        provider.script.append(Step([words["text"]], ["Let me see."], calls=[asked]))
+        run = await turn(Agent(), provider.model(), [user_message("Hello")])
+    assert run.text.startswith("Results:")
+    assert b"[Clipped" in provider.accepted[-1].body

@@ -20,6 +20,7 @@ a Reply, such as `fails(503)`, or a `wire.Step`. `provider.accepted` lists the r
 """
 
 import json
+import re
 import secrets
 
 from sayso.providers import get_model
@@ -91,7 +92,11 @@ class StrictProvider(ModelServer):
             check_order(self.format, request.json)
             for schema in filter(None, tool_schemas(request.json)):
                 check_schema(schema)
-            self._check_reasoning(entries)
+            # Responses ties reasoning to its items, so a step that was cut goes without.
+            is_cut = self.format == "responses" and re.search(
+                rb"\[(Clipped|Left out)", request.body
+            )
+            self._check_reasoning(entries, needs_it=not is_cut)
         except Refused as refusal:
             self.violations.append(str(refusal))
             return fails(400, str(refusal))
@@ -122,13 +127,13 @@ class StrictProvider(ModelServer):
         else:
             need(request.headers.get("authorization") == f"Bearer {KEY}", "wrong key")
 
-    def _check_reasoning(self, entries):
+    def _check_reasoning(self, entries, *, needs_it):
         signature = None
         for role, kind, first, second in entries:
             if kind == "thought":
                 need(self._thoughts.get(first) == second, "reasoning was changed, or is foreign")
                 signature = first
-            elif kind == "call":
+            elif kind == "call" and needs_it:
                 expected = self._signature_of_call.get(first, signature)
                 need(signature == expected, "a call came back without its reasoning")
             elif role == "user":

@@ -4,7 +4,7 @@ from pydantic_core import to_json
 
 from sayso.conversation.attachments import Attachment
 from sayso.data import present
-from sayso.messages import TextPart
+from sayso.messages import TextPart, ToolCallPart
 from sayso.models import ModelRequest, ModelSettings
 from sayso.providers.history import (
     TOOL_MODES,
@@ -80,7 +80,8 @@ class ResponsesModel(HttpModel):
         items: list[Json] = []
         results: list[Json] = []
         # An item's id ties it to the reasoning before it, and each is refused without the other.
-        tied = False
+        # A part that was clipped has lost its id, so its step goes without reasoning.
+        tied, is_whole = False, _keeps_its_ids(step)
         for part in step.content:
             if isinstance(part, dict):
                 items.append(part)
@@ -95,10 +96,15 @@ class ResponsesModel(HttpModel):
                 items.append(present(type="function_call", id=item_id, call_id=call_id, **asked))
                 told = {"call_id": call_id, "output": result_text(part)}
                 results.append({"type": "function_call_output", **told})
-            elif state:
+            elif state and is_whole:
                 items.append({"type": "reasoning", **state, "summary": state["summary"] or []})
                 tied = True
         return items + results
+
+
+def _keeps_its_ids(step: Step) -> bool:
+    said = (part for part in step.content if isinstance(part, TextPart | ToolCallPart))
+    return all(part.state and "id" in part.state for part in said)
 
 
 def _said(part: TextPart, item_id: str | None, phase: str | None) -> Json:
