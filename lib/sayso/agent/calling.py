@@ -64,7 +64,7 @@ class BoundCall:
     def begin(self) -> asyncio.Task[Halt | None] | Halt:
         """Give the call its result, once. A Halt, now or from the task, says that it must wait."""
         if self.id not in self._bench.tasks:
-            if (wait := self._call.pending) and self._bench.waits.answers.is_out_of_reach(wait):
+            if self._can_only_wait(self.id):
                 return Halt("waiting")
             self._bench.tasks[self.id] = asyncio.create_task(self._settle())
         return self._bench.tasks[self.id]
@@ -72,6 +72,14 @@ class BoundCall:
     @property
     def _call(self) -> Call:
         return self._history.call(self.id)
+
+    def _can_only_wait(self, id: str) -> bool:
+        """So can a sub-agent whose open calls all can, and it then needn't be entered."""
+        if wait := self._history.call(id).pending:
+            return self._bench.waits.answers.is_out_of_reach(wait)
+        inner = [call for step in self._history.inside(id) for call in step.calls]
+        open = [call.id for call in inner if call.result is None]
+        return bool(open) and all(map(self._can_only_wait, open))
 
     async def _settle(self) -> Halt | None:
         if self._call.part.result:
@@ -96,7 +104,7 @@ class BoundCall:
 
     async def _end(self, result: ToolResult) -> None:
         history, ledger = self._history, self.ledger
-        if history.inside(self.id):
+        if any(step.is_open for step in history.inside(self.id)):
             inner = closing(history, "its agent ended", lambda id: self.id in history.ancestors(id))
             ledger.record(*inner)
         ledger.record(ending(history, self._call, result))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from typing import Any, Generic, NamedTuple
 
 from pydantic import BaseModel
@@ -108,7 +108,9 @@ class Definition(Generic[Output]):
 
 def _taking_ctx(around: Callable[..., Manager]) -> AroundTool:
     """One that needs no argument, such as Django's `transaction.atomic`, is given none."""
-    if not callable(around) or hasattr(around, "__enter__") or hasattr(around, "__aenter__"):
+    if not callable(around) or isinstance(
+        around, AbstractContextManager | AbstractAsyncContextManager
+    ):
         raise ConfigError("around_tool= takes a function that returns a context manager.")
     try:
         inspect.signature(around).bind()

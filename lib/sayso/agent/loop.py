@@ -103,8 +103,9 @@ class Loop:
             context = Context(self._agent, bench)
             asker.set(context.ask)
             await self._agent.loop(context)
-            self._ledger.record(*closing(history, "the agent's loop ended", is_ours))
             reply = history.steps(setup.reply_id, setup.parent_call_id)
+            if any(step.is_open for step in reply):
+                self._ledger.record(*closing(history, "the agent's loop ended", is_ours))
             try:
                 self._agent.output_in(history.last_text(setup.reply_id, setup.parent_call_id))
                 return

@@ -75,7 +75,7 @@ class Step:
                 raise ContextOverflowError("The attachments and results are too large to send.")
             self._sent = await host.load(self._sent)
         messages = view.with_clips(self._sent, window)
-        if history.open_calls:
+        if history.open_calls and not self._messages[0].parent_call_id:
             messages = view.with_open_calls_answered(history, messages)
         if preface := view.preface(history, self._messages, window):
             at = next((at for at, m in enumerate(messages) if m.role != "system"), 0)
@@ -111,7 +111,9 @@ class Step:
             old = view.selected(messages[start : view.start_of(messages, first)], Window())
             old = view.with_left_out([*old, user_message("")], window)[:-1]
             with self._tracer.step(self._model.id) as span:
-                if made := await summarise(self._model, summary, old, first):
+                if made := await summarise(
+                    self._model, self._request.settings, summary, old, first
+                ):
                     span.step_ended(summary := made)
                     self._add(made)
                     messages.append(self._ledger.history.all[-1])

@@ -13,13 +13,14 @@ from sayso.agent.loop import Loop, Runnable
 from sayso.agent.tool_code import failure, success
 from sayso.conversation.changes import MessageAdded
 from sayso.errors import InvalidInputError, LimitError, SaysoError, UnexpectedError
-from sayso.messages import ToolResult, user_message
+from sayso.messages import Message, ToolResult, user_message
 from sayso.models import Model, ToolSpec
 from sayso.tools import Arguments, Rule, RuleFunction
 
 MAX_DEPTH = 10
 MAX_AT_ONCE = 256
 
+_CUT_SHORT: dict[str | None, str] = {"length": "its output limit", "content-filter": "a filter"}
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -84,7 +85,7 @@ class SubAgent(Delegate):
                 await self._let_calls_end(loop)
             finally:
                 ledger.delegating -= 1
-            result = self._result(halt, history.last_text(reply_id, call_id))
+            result = self._result(halt, history.steps(reply_id, call_id))
             span.call_ended(result)
         return result
 
@@ -95,9 +96,13 @@ class SubAgent(Delegate):
             call.cancel()
         await loop.wait_for_calls()
 
-    def _result(self, halt: Halt, text: str) -> ToolResult:
+    def _result(self, halt: Halt, steps: list[Message]) -> ToolResult:
         """An error that would come again is the call's result. Any other halts the parent too."""
         if halt.status == "done":
+            last = next((step for step in reversed(steps) if step.role == "assistant"), None)
+            text = last.text if last else ""
+            if cause := last and _CUT_SHORT.get(last.finish_reason):
+                return failure(f"The agent {self.name} was cut short by {cause}, after: {text}")
             return success(self.name, self.agent.output_in(text) or text)
         error = halt.error
         if error is None or (isinstance(error, SaysoError) and error.may_pass):

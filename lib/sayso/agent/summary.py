@@ -8,7 +8,7 @@ from sayso.agent.view import clip
 from sayso.conversation.draft import Draft
 from sayso.errors import ContextOverflowError, RequestRefusedError, logger
 from sayso.messages import Message, TextPart, Window, user_message
-from sayso.models import Model, ModelRequest
+from sayso.models import Model, ModelRequest, ModelSettings
 
 _INSTRUCTIONS = (
     "Summarise this conversation for the assistant that will carry it on. Keep names, ids, "
@@ -20,18 +20,22 @@ _TRIES = 4
 
 
 async def summarise(
-    model: Model, earlier: Message | None, messages: Sequence[Message], first: str
+    model: Model,
+    settings: ModelSettings | None,
+    earlier: Message | None,
+    messages: Sequence[Message],
+    first: str,
 ) -> Message | None:
     """A summary of `earlier` and `messages`, which end before `first`. None if that fails."""
     entries = [*([("summary", earlier.text)] if earlier else []), *_entries(messages)]
     size = min(sum(len(text) for _, text in entries), _MAX_TRANSCRIPT)
     limit = min(max(size // 4, _MIN_SUMMARY), _MAX_SUMMARY)
+    settings = _without_tools(settings) if settings else None
     for _ in range(_TRIES):
         asked = [user_message(_transcript(entries, size))]
+        request = ModelRequest(asked, _INSTRUCTIONS.format(words=limit // 7), settings=settings)
         try:
-            await model.generate(
-                ModelRequest(asked, _INSTRUCTIONS.format(words=limit // 7)), draft := Draft()
-            )
+            await model.generate(request, draft := Draft())
             step = draft.message(model.id)
         except (ContextOverflowError, RequestRefusedError):
             size //= 3
@@ -45,6 +49,12 @@ async def summarise(
         window = Window(first=first)
         return Message(role="summary", parts=parts, model=model.id, usage=step.usage, window=window)
     return None
+
+
+def _without_tools(settings: ModelSettings) -> ModelSettings:
+    """The rest stays, since `extra` may hold a guardrail or a rule on keeping data."""
+    extra = {k: v for k, v in (settings.extra or {}).items() if "tool" not in k.lower()}
+    return settings.model_copy(update={"tool_choice": None, "extra": extra or None})
 
 
 def _entries(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:

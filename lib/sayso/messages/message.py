@@ -113,6 +113,15 @@ class Message(Data, defer_build=False):
     def hooks(self) -> list[AnyWait]:
         return [part for part in self.parts if part.type == "hook"]
 
+    @property
+    def is_open(self) -> bool:
+        """It has a call with no result, or a wait that is pending."""
+        return any(
+            part.result is None if part.type == "tool-call" else part.status == "pending"
+            for part in self.parts
+            if part.type == "tool-call" or part.type == "hook"
+        )
+
     def with_parts(self, parts: Sequence[Part]) -> Self:
         """A copy with these parts, or this message itself if they are its own."""
         is_same = len(parts) == len(self.parts) and all(map(operator.is_, parts, self.parts))

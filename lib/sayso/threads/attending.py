@@ -52,8 +52,7 @@ class Attendant:
         """Raises if the next wake-up can't be arranged, so that this one is delivered again."""
         called = invocation.current()
         assert called is not None
-        thread = await journal.refresh()
-        due = _earliest(_next_need(journal), owing.retry_time(thread, now()))
+        due = await self.next_time(journal)
         if due is not None and 0 < (early := due - now()) <= EARLY_SECONDS:
             await asyncio.sleep(early + 0.002)
         called.has_waited, called.woken_for = False, journal.key
@@ -66,6 +65,13 @@ class Attendant:
             journal.woken = (need, now())
             if not await self.ask(journal.key, need):
                 raise UnavailableError("The thread's next wake-up could not be arranged.")
+
+    async def next_time(self, journal: Journal) -> float | None:
+        """When there is next anything to do for the thread, as the store now has it."""
+        thread = await journal.refresh()
+        if thread.tombstone:
+            return now()
+        return _earliest(_next_need(journal), owing.retry_time(thread, now()))
 
     async def attend(self, journal: Journal, *, ignores_backoff: bool) -> Counter[str]:
         """Record expiries, and carry the thread on for as long as this invocation is fresh."""

@@ -48,8 +48,7 @@ class Sweep:
 
     async def set_timers(self, up_to: float) -> None:
         """For a server's own round: it only wakes threads."""
-        async for key, at in self._due(up_to):
-            await self._attendant.ask(key, at)
+        await self._round(self._due(up_to), self._set_timer)
         await self._retention()
 
     async def _work(self) -> None:
@@ -108,6 +107,12 @@ class Sweep:
             level = logger.warning if isinstance(error, StoreError) else logger.error
             level("The sweep passed over the thread %s: %s", key, error.message)
             self._counts["failed"] += 1
+
+    async def _set_timer(self, key: str, at: float) -> None:
+        """A time that has passed says only that something is owed, which may have a back-off."""
+        due = at if at > now() else await self._attendant.next_time(await self._turns.open(key))
+        if due is not None:
+            await self._attendant.ask(key, due)
 
     async def _attend(self, key: str, at: float) -> None:
         """A wake-up gives a turn a whole invocation. Only while this one is as good is it used."""
