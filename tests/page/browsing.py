@@ -20,6 +20,8 @@ PEOPLE = {
     "maria": "finance",
     "sam": "finance",
     "ada": "admin",
+    "ida": "admin+read-chats",
+    "gus": "guest",
     "<img src><script>hacked()</script>": "user",
 }
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
@@ -80,6 +82,11 @@ def pay(to="Bo", amount=5):
     return ["pay", {"to": to, "amount": amount}]
 
 
+def helper(*steps):
+    """A call to the sub-agent, which takes these steps."""
+    return ["helper", {"task": script(*steps)}]
+
+
 class Tab:
     def __init__(self, context, origin, root=""):
         self.page = page = context.new_page()
@@ -99,6 +106,8 @@ class Tab:
         self.alert = page.get_by_role("alert")
         self.prompts = page.locator(".prompt")
         self.activity = page.locator(".activity")
+        self.batch = page.locator(".batch")
+        self.ongoing = page.locator(".ongoing")
         self.rows = page.locator(".inbox a")
 
     def _hear(self, message):

@@ -160,9 +160,9 @@ async def research(ctx: ai.ToolContext) -> str:
 
 
 @ai.tool
-async def dump() -> str:
+async def dump(size: int = 300_000) -> str:
     """Return too much to show."""
-    return "x" * 300_000 + "end"
+    return "x" * size + "end"
 
 
 @ai.tool(timeout=2.5)
@@ -172,22 +172,55 @@ async def nap() -> str:
     return "Rested."
 
 
+@ai.tool(
+    require_approval=ai.Approval(remember=ai.Remember(vary=["to"], total={"amount": 50}, uses=5))
+)
+async def tip(to: str, amount: float, ctx: ai.ToolContext, currency: str = "EUR") -> str:
+    """Give a tip."""
+    record(ctx, to=to, amount=amount)
+    return f"Tipped {to} {amount:g}."
+
+
+@ai.tool(require_approval=True)
+async def deploy(ctx: ai.ToolContext) -> ai.Later:
+    """Start a job whose result comes by callback."""
+    record(ctx, token=ctx.callback.token)
+    return ai.Later()
+
+
+@ai.tool(reentrant=True)
+async def snooze(seconds: float, ctx: ai.ToolContext) -> str:
+    """Sleep, holding no instance."""
+    await ctx.sleep(seconds)
+    return "Awake."
+
+
+@ai.tool(reentrant=True)
+async def consult(ctx: ai.ToolContext) -> str:
+    """Put a question to a role."""
+    delivery = await ai.hook("delivery", payload=Delivery, role="finance")
+    record(ctx, speed=delivery.speed)
+    return "Consulted."
+
+
 class Puppet(Model):
     """A message that is JSON is a list of steps, each a list of moves. Any other is echoed."""
 
     id = "puppet"
 
     async def generate(self, request, draft):
-        prompt = next(m for m in reversed(request.messages) if m.role == "user")
+        prompt = next(m for m in reversed(request.messages) if m.is_prompt or m.reports)
         done = sum(bool(step.calls) for step in last_reply(request.messages))
-        if prompt.text.startswith("[["):
+        if prompt.reports:
+            moves = ["Here is the news."]
+        elif prompt.text.startswith("[["):
             moves = [*json.loads(prompt.text), ["All done."]][done]
         else:
             files = [part.media_type for part in prompt.parts if part.type == "file"]
             moves = [" ".join(["You said:", prompt.text, *files])]
         for move in moves:
             await self._make(move, draft, prompt.id)
-        draft.finish_reason, draft.usage = "stop", Usage()
+        draft.finish_reason, draft.usage = "stop", Usage(input_tokens=100, output_tokens=20)
 
     async def _make(self, move, draft, prompt_id):
         match move:
@@ -210,13 +243,13 @@ class Puppet(Model):
 
 
 def by_cookie(request):
-    """A deployer's own sign-in. A cookie or a token names `id`, or `id:role:tenant`."""
+    """A deployer's own sign-in. A cookie or a token names `id`, or `id:role+role:tenant`."""
     token = request.headers.get("authorization", "").removeprefix("Bearer token-of-")
     name = token or request.cookies.get("user")
     if not name or " " in name:
         return None
     id, role, tenant = name.split(":") if ":" in name else (name, "user", None)
-    return ai.Principal(id, [role], tenant=tenant)
+    return ai.Principal(id, role.split("+"), tenant=tenant)
 
 
 async def calls(request):
@@ -237,6 +270,9 @@ def create(**options):
 
 
 tools = [echo, pay, keep, wire, hurry, hang, ship, book, tag, count, research, dump, nap]
+tools += [tip, deploy, snooze, consult]
+helper = ai.Agent(tools=lambda ctx: tools).as_tool("helper", "Does what its task spells out.")
+tools.append(helper)
 agent = ai.Agent(tools=tools)
 main, own = create(), create(name="own", authenticate=by_cookie)
 branding = ai.Page(

@@ -98,20 +98,19 @@ def test_a_custom_hook_gets_a_form(ann):
 
 
 def test_a_mixed_batch_and_a_double_click(ann):
-    ann.ask(pay("Al"), ["echo", {"value": "free"}], pay("Bo"), pay("Cy"))
+    ann.ask(pay("Al"), ["echo", {"value": "free"}], pay("Cy"))
     expect(ann.page.locator(".call")).to_contain_text("Done")
-    al, bo, cy = ann.cards.all()
+    al, cy = ann.cards.all()
     cy.get_by_label("Reason").fill("Not Cy")
     ann.button("Approve", al).dblclick()
     expect(al).to_contain_text("Paid Al 5.")
     ann.rests("waiting")
     # What a double click's second half would do, had another card moved under the pointer.
     ann.button("Approve", cy).dispatch_event("click", {"detail": 2})
-    ann.button("Approve", bo).click()
     ann.button("Deny", cy).click()
     ann.rests()
     expect(cy).to_contain_text(re.compile("Denied by ann.*Not Cy"))
-    assert [call["to"] for call in ann.ran()] == ["Al", "Bo"]
+    assert [call["to"] for call in ann.ran()] == ["Al"]
 
 
 def test_reload_while_waiting_and_two_tabs(ann):

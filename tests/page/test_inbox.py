@@ -71,8 +71,7 @@ def test_the_badge_notices_new_requests_and_decided_ones_are_listed(team, proxy)
     expect(rita.page.locator(".count")).to_have_text("1")
 
     address = ann.approval_link().replace("/#/", "/api/")
-    decided = rita.page.request.post(rita.origin + address, data={"granted": True}).json()
-    proxy.answer(f"{LIST}status=decided", 200, {"approvals": [decided], "next": None}, times=9)
+    assert rita.page.request.post(rita.origin + address, data={"granted": True}).ok
     rita.link("Approvals").click()
     expect(rita.page.get_by_text("Nothing is waiting for you")).to_be_visible()
     rita.button("Decided").click()

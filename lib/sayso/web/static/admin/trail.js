@@ -5,7 +5,7 @@ import {call} from "../base/api.js"
 import {Remote} from "../base/remote.js"
 import {h} from "../base/view.js"
 import {progressOf, time} from "../ui/controls.js"
-import {exactly, toolName, who, writing} from "../ui/values.js"
+import {exactly, hasAny, toolName, who, writing} from "../ui/values.js"
 
 const VERBS = {
 	asked: "asked for",
@@ -14,9 +14,13 @@ const VERBS = {
 	ended: "Ended",
 	expired: "Time ran out for",
 	withdrawn: "Withdrew",
+	granted: "Granted more calls to",
+	revoked: "revoked the grant for",
+	"called-back": "A result came for",
 	"late-result": "A late result came from",
 	stopped: "stopped the turn",
 	cut: "went back to an earlier message",
+	read: "read the chat",
 	deleted: "deleted the chat",
 }
 
@@ -26,27 +30,37 @@ export class Trail {
 		this.trail.load()
 	}
 
-	view({isWanted = () => true}) {
-		const entries = this.trail.data?.entries.filter(isWanted)
+	view() {
+		const entries = this.trail.data?.entries
 		if (!entries) return progressOf(this.trail)
-		if (!entries.length) return h("p.hint", "No tool has been called yet.")
-		return h("ol.timeline", entries.map(entry))
+		return entries.length ? timeline(entries) : h("p.hint", "No tool has been called yet.")
 	}
 }
 
-function entry({at, event, by, tool, input, data, reason, outcome, output, output_truncated}) {
+/** `whereOf(entry)` is a line that says which chat it is from. */
+export const timeline = (entries, whereOf) =>
+	h(
+		"ol.timeline",
+		entries.map(entry => item(entry, whereOf?.(entry))),
+	)
+
+function item(entry, where) {
+	const {at, event, by, tool, agent, input, data, reason, outcome, output} = entry
 	const what = [
 		by && [who(by), " "],
 		VERBS[event] ?? event,
 		tool && [" ", toolName(tool)],
+		agent && [" in the agent ", toolName(agent)],
+		event === "started" && entry.grant_id && ", under a grant",
 		outcome && [" ", badge(outcome)],
 	]
 	return h(
 		"li",
 		{"data-event": event},
 		h(".row-head", h("p", what), time(at)),
+		where,
 		reason && h("blockquote", writing(reason)),
-		Object.keys(input ?? data ?? {}).length > 0 && exactly(input ?? data),
-		output && h(".hint", writing(output), output_truncated && " (only its start is kept)"),
+		hasAny(input ?? data) && exactly(input ?? data),
+		output && h(".hint", writing(output), entry.output_truncated && " (only its start is kept)"),
 	)
 }

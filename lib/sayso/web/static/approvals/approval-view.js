@@ -1,11 +1,11 @@
 // One approval, at its own address. Opening it only reads.
 
 import {call} from "../base/api.js"
-import {Remote} from "../base/remote.js"
 import {pathOf} from "../base/site.js"
 import {h} from "../base/view.js"
 import {watch} from "../base/watching.js"
-import {partsOfType, wordsOf} from "../chat/messages.js"
+import {Conversation} from "../chat/history.js"
+import {approvalsOf, isOpen, partsOfType, wordsOf} from "../chat/messages.js"
 import {transcript} from "../chat/transcript.js"
 import {topBar} from "../ui/bar.js"
 import {blank, button, focusSoon, fold, problem, progressOf, section} from "../ui/controls.js"
@@ -13,10 +13,13 @@ import {file} from "../ui/files.js"
 import {icon} from "../ui/icons.js"
 import {later} from "../ui/later.js"
 import {writing} from "../ui/values.js"
-import {repeatOf} from "./calls.js"
+import {Batch} from "./batch.js"
+import {approvalIn, backgroundWait, batchesIn, repeatOf} from "./calls.js"
 import {Card} from "./card.js"
 import {decideByRoute} from "./decisions.js"
-import {inbox} from "./inbox.js"
+import {withExactInput} from "./exact.js"
+import {grantItem, isInForce} from "./grants.js"
+import {inbox, isSame} from "./inbox.js"
 
 export class ApprovalView {
 	#failure = null
@@ -24,7 +27,7 @@ export class ApprovalView {
 
 	constructor({id}, signal) {
 		this.#signal = signal
-		this.remote = new Remote(() => call(pathOf("approvals", id)))
+		this.remote = new Conversation(pathOf("approvals", id))
 		const look = () => this.remote.load()
 		watch({subject: "approvals", look, isWaiting: () => this.#isUnsettled, signal})
 		look()
@@ -38,7 +41,8 @@ export class ApprovalView {
 	get #isUnsettled() {
 		const {data, problem: failure} = this.remote
 		if (failure || !data) return !this.#isMissing
-		return data.status === "pending" || (data.status === "approved" && !data.outcome)
+
+		return [data, ...approvalsOf(replyOf(data))].some(isOpen)
 	}
 
 	view() {
@@ -54,13 +58,20 @@ export class ApprovalView {
 
 	#content(approval) {
 		const {messages} = approval
-		const reply = messages.at(-1)
+		const reply = replyOf(approval)
 		const part = reply?.parts.find(each => each.toolCallId === approval.call_id)
 		const askedAgainAs = repeatOf(approval, reply)?.id
 		const decide = (shown, verdict) => this.#decide(shown, verdict)
 		return [
-			request(messages.findLast(({role}) => role === "user")),
-			h(Card, {approval: {...approval, askedAgainAs}, part, decide}),
+			request(messages.slice(0, messages.indexOf(reply) + 1).findLast(({role}) => role === "user")),
+			h(Card, {
+				approval: {...approval, askedAgainAs},
+				part,
+				decide,
+				wait: part && backgroundWait(part, reply),
+			}),
+			this.#grant(approval),
+			part && this.#batch(part, reply, decide),
 			progressOf(this.remote),
 			h(
 				".buttons",
@@ -71,16 +82,44 @@ export class ApprovalView {
 				}),
 			),
 			this.#failure && problem(this.#failure.message),
-			fold("panel", "conversation", "Conversation", () =>
-				transcript(messages, {status: "waiting"}),
-			),
+			messages.length > 0 &&
+				fold("panel", "conversation", "Conversation", () => [
+					this.remote.earlierButton(),
+					transcript(messages, {waits: [], brief: true}),
+				]),
 			approval.may_audit && fold("panel", "audit", "Audit trail", () => trailOf(approval)),
 		]
 	}
 
+	#grant({grant, may_revoke}) {
+		const revoke = async () => {
+			this.#failure = null
+			await call(pathOf("grants", grant.id), {method: "DELETE"}).catch(
+				error => (this.#failure = error),
+			)
+			await this.remote.load()
+			focusSoon(".card")
+		}
+		const item = grant && isInForce(grant) && grantItem(grant, may_revoke && revoke)
+		return item && section("Its grant", h("ul.entries", item))
+	}
+
+	/** The calls that this one was asked about with. */
+	#batch(part, reply, decide) {
+		const parts = batchesIn(reply).find(each => each.includes(part))
+		const calls = parts?.map(each => ({
+			approval: withExactInput(approvalIn(reply, each)),
+			part: each,
+			wait: backgroundWait(each, reply),
+			decide,
+		}))
+		const props = {name: parts?.[0].toolCallId, calls, look: () => this.remote.load()}
+		return calls && section("Asked together", h(Batch, props))
+	}
+
 	async #decide(approval, verdict) {
 		const answer = await decideByRoute(approval, verdict, () => this.remote.load())
-		const again = repeatOf(answer, this.remote.data.messages.at(-1))
+		const again = repeatOf(answer, replyOf(this.remote.data))
 		if (again && !this.#signal.aborted) location.replace(addressOf(again.id))
 		return answer
 	}
@@ -97,6 +136,10 @@ export class ApprovalView {
 		}
 	}
 }
+
+/** The chat may have gone on since the reply that asked. */
+const replyOf = approval =>
+	approval.messages.findLast(message => approvalsOf(message).some(each => isSame(each, approval)))
 
 const addressOf = id => `#/${pathOf("approvals", id)}`
 
@@ -116,11 +159,9 @@ function request(prompt) {
 	)
 }
 
-function trailOf({id, call_id, thread_id, requested_by, source, status, votes, outcome}) {
-	const query = new URLSearchParams({owner: requested_by, source})
-	const path = `${pathOf("chat", thread_id)}/audit?${query}`
-	const isWanted = entry => (call_id ? entry.call_id === call_id : entry.approval_id === id)
+function trailOf({id, status, votes, outcome, grant}) {
+	const path = `${pathOf("approvals", id)}/audit`
 	// Under a new key, it is read again.
-	const key = [id, status, votes.length, outcome].join()
-	return later("admin/trail.js", ({Trail}) => h(Trail, {key, path, isWanted}))
+	const key = [id, status, votes.length, outcome, grant?.uses_left].join()
+	return later("admin/trail.js", ({Trail}) => h(Trail, {key, path}))
 }

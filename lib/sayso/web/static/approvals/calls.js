@@ -3,10 +3,11 @@
 import {stringify} from "../base/json.js"
 import {h} from "../base/view.js"
 import {counted} from "../base/words.js"
-import {fold, section, time} from "../ui/controls.js"
+import {isAgentStep, isStandIn, toolOf} from "../chat/messages.js"
+import {button, fold, section, time} from "../ui/controls.js"
 import {Download} from "../ui/files.js"
 import {icon} from "../ui/icons.js"
-import {exactly, loosely, toolName, writing} from "../ui/values.js"
+import {exactly, loosely, toolName, who, writing} from "../ui/values.js"
 
 /** Each state's tone, icon and words. */
 const STATES = {
@@ -15,6 +16,7 @@ const STATES = {
 	waiting: ["waiting", "clock", "Waiting"],
 	checking: ["busy", "redo", "Checking"],
 	running: ["busy", "redo", "Running"],
+	background: ["waiting", "clock", "In the background"],
 	started: ["waiting", "clock", "Started"],
 	approved: ["good", "check", "Approved"],
 	ok: ["good", "check", "Done"],
@@ -27,19 +29,43 @@ const STATES = {
 	"not-run": ["quiet", "close", "Not run"],
 	unknown: ["unknown", "alert", "Outcome unknown"],
 }
+const FEWEST_IN_A_TABLE = 3
 const OUTCOMES = {"output-available": "ok", "output-error": "error"}
-const WHOLE_RESULT = /\/api\/((?:chat|approvals)\/[\w%.~-]+\/results\/([\w-]+))$/
+const WHOLE_RESULT = /\/api\/((?:chat|approvals)\/[\w%.~-]+\/results\/([\w-]+)(?:\?.*)?)$/
 const UNKNOWN =
 	"This call started, and no result came back. It may or may not have taken effect. " +
 	"Check before you ask for it again."
 
-export function badge(state) {
+/** With a `count`, it stands for that many calls. */
+export function badge(state, count) {
 	const [tone, mark, words] = STATES[state] ?? STATES.error
-	return h(`span.badge.${tone}`, icon(mark), words)
+	return h(`span.badge.${tone}`, icon(mark), words, count && ` · ${count}`)
 }
 
 export const outcomeOf = (part, message) =>
-	message.metadata?.outcomes?.[part.toolCallId] ?? OUTCOMES[part.state]
+	message.metadata?.outcomes?.[part.toolCallId] ?? (isStandIn(part) ? null : OUTCOMES[part.state])
+
+/** The callback or the time that a call waits for, in the shape of a thread's `waits`. */
+export function backgroundWait({toolCallId}, message) {
+	const isIt = ({type, data}) =>
+		type === "data-wait" && data?.toolCallId === toolCallId && data.status === "pending"
+	const found = toolCallId && message.parts.find(isIt)?.data
+	return found && {...found, expires_at: found.until}
+}
+
+export const hasStarted = ({kind}) => kind === "callback" || kind === "time"
+
+/** The owner can't settle it. A guest is told neither the role nor the tool of such a wait. */
+export const needsOthers = wait => Boolean(wait.role) || !wait.tool || hasStarted(wait)
+
+export function waitWords({kind, role, expires_at}) {
+	if (kind === "time") return ["Paused until ", time(expires_at)]
+	const from = role ? [" from ", who(role)] : ""
+	const what = {callback: "its result", question: "an answer"}[kind] ?? "approval"
+	return [`Waiting for ${what}`, from, expires_at && [", at most until ", time(expires_at)]]
+}
+
+export const withdrawButton = onclick => button("Withdraw", onclick, {kind: "link"})
 
 /** The approval or question of a reply's part, with what its other parts have told. */
 export function approvalIn(message, part) {
@@ -53,6 +79,24 @@ export function approvalIn(message, part) {
 	return {...stored, input: part.input, outcome, status}
 }
 
+/** The approvals of a reply that were asked together, where there are enough for a table. */
+export function batchesIn(message) {
+	const rounds = new Map()
+	const keys = new Map()
+	let step = 0
+	for (const {type, toolCallId, data} of message.parts) {
+		if (type === "step-start") step += 1
+		if (toolCallId && !keys.has(toolCallId)) keys.set(toolCallId, `${step}`)
+		if (!isAgentStep({type, data})) continue
+		// Sub-agents work within one step. Their first calls go together, then their second.
+		rounds.set(data.toolCallId, (rounds.get(data.toolCallId) ?? 0) + 1)
+		for (const {id} of data.calls) keys.set(id, `${step} ${rounds.get(data.toolCallId)}`)
+	}
+	const gated = message.parts.filter(part => message.metadata?.approvals?.[part.toolCallId])
+	const groups = Map.groupBy(gated, part => keys.get(part.toolCallId))
+	return [...groups.values()].filter(parts => parts.length >= FEWEST_IN_A_TABLE)
+}
+
 /** The question that took this one's place, because its answer was refused. */
 export function repeatOf({id, tool, call_id}, message) {
 	const alike = Object.values(message?.metadata?.approvals ?? {}).filter(
@@ -62,13 +106,19 @@ export function repeatOf({id, tool, call_id}, message) {
 	return at >= 0 && alike[at + 1]?.refusal ? alike[at + 1] : null
 }
 
-export function callRow(part, state) {
-	const summary = [toolName(part.type.slice("tool-".length)), badge(state)]
+/** `work` is its sub-agent's, and `isGranted` means that a grant let it start. */
+export function callRow(part, state, {work, isGranted, wait, withdraw}) {
+	const aside = work?.summary ?? (isGranted && "Under a grant")
+	const name = h("span", toolName(toolOf(part)), aside && h("span.hint", ` ${aside}`))
+	const summary = [name, badge(state)]
 	const row = fold("call", part.toolCallId, summary, () => [
 		part.input !== undefined && section("Arguments", exactly(part.input)),
+		work && section("Its work", work.view()),
 		state !== "unknown" && result(part, state),
 	])
-	return [row, state === "unknown" && result(part, state)]
+	const waiting =
+		wait && h("p.hint", waitWords(wait), withdraw && [" · ", withdrawButton(() => withdraw(wait))])
+	return [row, waiting, state === "unknown" && result(part, state)]
 }
 
 export function result(part, state) {
@@ -82,7 +132,7 @@ export function result(part, state) {
 	if (part?.state === "output-error") {
 		return section(state === "error" ? "Error" : "Result", writing(part.errorText))
 	}
-	if (part?.state !== "output-available") return null
+	if (part?.state !== "output-available" || isStandIn(part)) return null
 	const {output} = part
 	// A tool's own result may have a preview's shape, but not a link to this very call.
 	const [, path, id] = (typeof output?.url === "string" && output.url.match(WHOLE_RESULT)) || []
@@ -100,8 +150,13 @@ function startedCalls(title, explanation, calls) {
 	const each = ({tool, input, outcome, at, open}) =>
 		h(
 			"li",
-			h("p", toolName(tool), badge(outcome ?? (open ? "waiting" : "started")), at && time(at)),
-			exactly(input),
+			h(
+				"p",
+				tool ? toolName(tool) : "Your request",
+				badge(outcome ?? (open ? "waiting" : "started")),
+				at && time(at),
+			),
+			input && exactly(input),
 		)
 	return h(".earlier", title && h("b", title), h("p", explanation), h("ul", calls.map(each)))
 }
@@ -109,18 +164,22 @@ function startedCalls(title, explanation, calls) {
 export const removalWarning = calls =>
 	startedCalls(
 		null,
-		"Going back removes these calls from the chat. What they did stays done.",
+		"Going back removes these calls from the chat. What they did stays done" +
+			(calls.some(call => call.open) ? ", and those that wait are withdrawn." : "."),
 		calls,
 	)
 
 export const removedCalls = calls =>
 	startedCalls("Removed from this chat", "These calls had started, and were not undone.", calls)
 
-export function repeatWarning({tool, input, earlier_calls: calls, earlier_calls_omitted: omitted}) {
-	const isSame = call => call.tool === tool && stringify(call.input) === stringify(input)
+export const isRepeat = ({tool, input, earlier_calls}) =>
+	earlier_calls.some(call => call.tool === tool && stringify(call.input) === stringify(input))
+
+export function repeatWarning(approval) {
+	const {earlier_calls: calls, earlier_calls_omitted: omitted} = approval
 	const more = omitted ? ` The list leaves out ${counted(omitted, "other")}.` : ""
 	return startedCalls(
-		calls.some(isSame) ? "This may be a repeat" : "Earlier in this chat",
+		isRepeat(approval) ? "This may be a repeat" : "Earlier in this chat",
 		`These calls have started or still wait, even if the chat no longer shows them.${more}`,
 		calls,
 	)

@@ -2,34 +2,28 @@
 //
 // Whatever other people can add is drawn below the controls, so that it never moves them.
 
-import {call} from "../base/api.js"
-import {newId, stringify} from "../base/json.js"
-import {Remote} from "../base/remote.js"
-import {pathOf} from "../base/site.js"
+import {newId} from "../base/json.js"
 import {h} from "../base/view.js"
 import {readable} from "../base/words.js"
-import {progressOf, section} from "../ui/controls.js"
-import {exactly, loosely, toolName, visible, writing} from "../ui/values.js"
+import {fold, progressOf, section} from "../ui/controls.js"
+import {exactly, hasAny, loosely, toolName, visible, writing} from "../ui/values.js"
 import {badge, repeatWarning, result} from "./calls.js"
 import {Deciding} from "./deciding.js"
 import {byline, standing} from "./votes.js"
 
-/** A reply's parts carry a huge integer as a string, and may cut what is long. Its route doesn't. */
-const MAY_BE_INEXACT = /"-?\d{16,}"|^\{"truncated":true/
-
 /**
- * `approval` is as its own route gives it, unless it `isFromParts` of a reply. `part` is its call.
- * `isInDoubt` means that it may have changed since. `decide(approval, verdict)` resolves to the
- * approval as it then stands.
+ * - `approval` is as its own route gives it, and `part` is its call;
+ * - `wait` is what the call waits for in the background, and `work` is its sub-agent's;
+ * - `isInDoubt` means that it may have changed since;
+ * - `decide(approval, verdict)` resolves to the approval as it then stands;
+ * - `withdraw(wait)` is for the person who asked.
  */
 export class Card {
 	#titleId = newId()
-	#exact = null
 
-	view({approval: given, part, isFromParts, isRunning, isInDoubt, decide}) {
-		const exact = isFromParts && this.#exactInput(given)
-		const approval = exact?.data ? {...given, input: exact.data.input} : given
-		const state = stateOf(approval, isRunning, isInDoubt)
+	view(props) {
+		const {approval, part, wait, work, decide, withdraw} = props
+		const state = stateOf(props)
 		const isOpen = state === "pending" || state === "question"
 		const isQuestion = approval.kind === "question"
 		const answer = approval.votes.find(vote => vote.data != null)
@@ -38,37 +32,39 @@ export class Card {
 			{role: "group", "aria-labelledby": this.#titleId, tabindex: -1, "data-state": state},
 			h(".card-head", h("h2", {id: this.#titleId}, nameOf(approval)), badge(state)),
 			h(".about", approval.description && writing(approval.description), byline(approval)),
+			approval.agents.map(askingAgent),
 			isOpen && approval.earlier_calls.length > 0 && repeatWarning(approval),
-			!isQuestion &&
-				section("Arguments", exact && !exact.data ? progressOf(exact) : inputOf(approval)),
+			!isQuestion && approval.input && section("Arguments", inputOf(approval)),
 			hasAny(approval.details) && h(".facts", section("Details", loosely(approval.details))),
-			decide && h(Deciding, {approval, decide, isOpen: isOpen && (!exact || !!exact.data)}),
+			decide && h(Deciding, {approval, decide, isOpen: isOpen && !approval.reading}),
 			answer && section("Answer", loosely(answer.data)),
+			work && fold("call", "", h("span", work.summary), work.view),
 			!isQuestion && result(part, approval.outcome),
-			state !== "checking" && standing(approval),
+			state !== "checking" && standing(approval, wait, withdraw),
 		)
-	}
-
-	#exactInput({id, input}) {
-		if (this.#exact?.id !== id) {
-			const isNeeded = MAY_BE_INEXACT.test(stringify(input))
-			this.#exact = {id, remote: isNeeded ? new Remote(() => call(pathOf("approvals", id))) : null}
-			this.#exact.remote?.load()
-		}
-		return this.#exact.remote
 	}
 }
 
 export const nameOf = ({kind, tool}) =>
 	kind === "question" ? h("b", visible(readable(tool))) : toolName(tool)
 
-const hasAny = entries => Object.keys(entries ?? {}).length > 0
+const askingAgent = ({name, task}) =>
+	h(
+		".asker",
+		h("p", "Through the agent ", toolName(name), ", whose task is:"),
+		h("blockquote", writing(task)),
+	)
 
-const inputOf = ({input}) => (hasAny(input) ? h(".arguments", exactly(input)) : h("p.hint", "None"))
+function inputOf({input, reading}) {
+	if (reading) return progressOf(reading)
+	return hasAny(input) ? h(".arguments", exactly(input)) : h("p.hint", "None")
+}
 
-export function stateOf({kind, status, outcome, askedAgainAs}, isRunning, isInDoubt) {
+/** Takes a card's props. */
+export function stateOf({approval, wait, isRunning, isInDoubt}) {
+	const {kind, status, outcome, askedAgainAs} = approval
 	if (status === "pending" && isInDoubt) return "checking"
 	if (status === "pending") return kind === "question" ? "question" : "pending"
-	if (status === "approved") return outcome ?? (isRunning ? "running" : "approved")
-	return askedAgainAs ? "refused" : status
+	if (status !== "approved") return askedAgainAs ? "refused" : status
+	return outcome ?? (wait ? "background" : isRunning ? "running" : "approved")
 }

@@ -10,10 +10,37 @@ import {h} from "../base/view.js"
 import {Form} from "../forms/form.js"
 import {isMine} from "../session/session.js"
 import {bound, button, focusSoon, notice, problem, working} from "../ui/controls.js"
+import {optIn} from "./grants.js"
+import {lastingId} from "./inbox.js"
 import {changeNote, lateNote, voidingNote} from "./notes.js"
 
 const TOO_LATE = {status: 409, message: "That came too late to count."}
 const COVERED = "The site around this page is covering it, so nothing was decided. "
+
+export function coveredNote({id}) {
+	const href = `${ROOT}#/${pathOf("approvals", id)}`
+	return [COVERED, h("a", {href, target: "_blank"}, "Open it in its own tab")]
+}
+
+/** For `draft.reason`. `id` is its owner's, from which its own ids are made. */
+export const reasonField = (draft, id) =>
+	h(
+		".field",
+		h("input", {
+			"aria-label": "Reason (optional)",
+			"aria-describedby": `${id}-reason`,
+			placeholder: "Reason (optional)",
+			maxlength: 4000,
+			autocomplete: "off",
+			dir: "auto",
+			...bound(draft, "reason"),
+		}),
+		h(
+			"p.hint",
+			{id: `${id}-reason`},
+			"If you deny, your reason goes to the model, which may repeat it.",
+		),
+	)
 
 export class Deciding {
 	#id = newId()
@@ -25,8 +52,8 @@ export class Deciding {
 
 	constructor({approval}) {
 		this.#first = approval
-		/** `form` is the state of an answer, or of an edit. */
-		this.draft = draftOf(`decision ${approval.id.replace(/\.\d+$/, "")}`, {reason: "", form: null})
+		/** `form` is the state of an answer or an edit. `grantOn` is the id that was opted in for. */
+		this.draft = draftOf(`decision ${lastingId(approval)}`, {reason: "", form: null, grantOn: null})
 	}
 
 	view(props) {
@@ -66,15 +93,18 @@ export class Deciding {
 	#approving(mayDecide) {
 		const {draft} = this
 		const form = draft.form && new Form(draft.form)
-		const verdict = (granted, input) => ({granted, input, reason: draft.reason.trim() || undefined})
-		const reason = h("input", {
-			"aria-label": "Reason (optional)",
-			placeholder: "Reason (optional)",
-			maxlength: 4000,
-			autocomplete: "off",
-			dir: "auto",
-			...bound(draft, "reason"),
+		const {approval} = this.props
+		const isOptedIn = () => draft.grantOn === approval.id
+		const verdict = (granted, input) => ({
+			granted,
+			input,
+			reason: draft.reason.trim() || undefined,
+			remember: granted && isOptedIn(),
 		})
+		const box = {
+			checked: isOptedIn(),
+			onchange: ({target}) => (draft.grantOn = target.checked ? approval.id : null),
+		}
 		const decisions = form
 			? this.#action("Approve with changes", () => verdict(true, form.read()), {form})
 			: [
@@ -86,10 +116,13 @@ export class Deciding {
 			draft.form = this.#failure = null
 			focusSoon(`[id="${this.#id}"] .edit`)
 		}
-		const aside = form
-			? button("Cancel", cancel, {kind: "quiet"})
-			: this.props.approval.may_edit && edit
-		return [form?.view(), reason, h(".buttons", decisions, mayDecide ? aside : this.#discard())]
+		const aside = form ? button("Cancel", cancel, {kind: "quiet"}) : approval.may_edit && edit
+		return [
+			form?.view(),
+			approval.remember && optIn(approval, `${this.#id}-grant`, box),
+			reasonField(draft, this.#id),
+			h(".buttons", decisions, mayDecide ? aside : this.#discard()),
+		]
 	}
 
 	#discard() {
@@ -97,7 +130,7 @@ export class Deciding {
 	}
 
 	#clear() {
-		Object.assign(this.draft, {reason: "", form: null})
+		Object.assign(this.draft, {reason: "", form: null, grantOn: null})
 		this.#failure = null
 	}
 
@@ -105,14 +138,11 @@ export class Deciding {
 	#action(label, verdictOf, {form, ...looks}) {
 		const {approval, isOpen} = this.props
 		const onclick = ({currentTarget}) =>
-			isCovered(currentTarget) ? this.#refuseCovered() : this.#send(approval, verdictOf, form)
+			isCovered(currentTarget)
+				? (this.#failure = {message: coveredNote(approval)})
+				: this.#send(approval, verdictOf, form)
 		const props = {key: `${label} ${approval.id}`, disabled: !isOpen, kind: "primary", ...looks}
 		return button(label, onclick, {...props, ...WEIGHTY})
-	}
-
-	#refuseCovered() {
-		const href = `${ROOT}#/${pathOf("approvals", this.props.approval.id)}`
-		this.#failure = {message: [COVERED, h("a", {href, target: "_blank"}, "Open it in its own tab")]}
 	}
 
 	async #edit() {
@@ -134,18 +164,11 @@ export class Deciding {
 		this.#failure = null
 		try {
 			const after = await this.props.decide(approval, verdictOf())
-			const votes = [...(after?.votes ?? []), ...(after?.voided_votes ?? [])]
-			if (after?.counted ?? votes.some(isMine)) this.#clear()
+			if (after?.counted) this.#clear()
 			else if (after && after.status !== "pending") this.#failure = TOO_LATE
 		} catch (error) {
 			if (form && error.fields) form.refuse(error.fields)
-			else
-				this.#failure = {
-					message: error.message,
-					code: error.code,
-					status: error.status,
-					isUnsure: !isRefusal(error),
-				}
+			else this.#failure = {...error, message: error.message, isUnsure: !isRefusal(error)}
 		}
 		this.#isBusy = false
 	}

@@ -1,6 +1,5 @@
 // The inbox's screen. A row is only a glimpse: deciding happens where every argument is shown.
 
-import {stringify} from "../base/json.js"
 import {pathOf} from "../base/site.js"
 import {afterDraw, h, lazy} from "../base/view.js"
 import {counted} from "../base/words.js"
@@ -17,9 +16,11 @@ import {
 	time,
 } from "../ui/controls.js"
 import {icon} from "../ui/icons.js"
-import {visible} from "../ui/values.js"
+import {glimpse} from "../ui/values.js"
+import {Batch} from "./batch.js"
 import {badge} from "./calls.js"
 import {nameOf, stateOf} from "./card.js"
+import {decideByRoute} from "./decisions.js"
 import {followerOf, inbox, isSame} from "./inbox.js"
 import {byline, stillNeeded, verbOf} from "./votes.js"
 
@@ -34,6 +35,8 @@ const EMPTY = {
 }
 
 export class InboxView {
+	#isTable = false
+
 	constructor(_, signal) {
 		focusSoon("h1")
 		inbox.isShown = true
@@ -60,12 +63,8 @@ export class InboxView {
 				h(
 					".column.stack",
 					progressOf(list),
-					list.data && summary(list, shown, place),
-					shown.length > 0 &&
-						h(
-							"ul.inbox",
-							shown.map(each => lazy(each.id, each, () => row(each))),
-						),
+					list.data && summary(list, shown, place, this.#switch(shown, place)),
+					this.#isTable && place.tab === "waiting" ? table(shown, place) : rows(shown),
 					list.hasMore &&
 						h(
 							"div",
@@ -75,6 +74,34 @@ export class InboxView {
 			),
 		)
 	}
+
+	#switch(shown, {tab}) {
+		if (tab !== "waiting" || (!this.#isTable && shown.filter(isApproval).length < 2)) return null
+		const label = this.#isTable ? "Back to the list" : "Decide together"
+		return button(label, () => (this.#isTable = !this.#isTable), {key: "switch"})
+	}
+}
+
+const isApproval = ({kind}) => kind === "approval"
+
+const rows = shown =>
+	shown.length > 0 &&
+	h(
+		"ul.inbox",
+		shown.map(each => lazy(each.id, each, () => row(each))),
+	)
+
+/** A question needs its own form, so it stays a row. */
+function table(shown, {query}) {
+	const look = () => inbox.refresh()
+	const decide = (approval, verdict) => decideByRoute(approval, verdict, look)
+	const calls = shown
+		.filter(isApproval)
+		.map(each => ({approval: {...each, may_decide: true}, decide}))
+	return [
+		h(Batch, {key: query, name: "inbox", calls, look}),
+		rows(shown.filter(each => !isApproval(each))),
+	]
 }
 
 /** Unless the person has moved on: to the row that they left by, or to the one after it. */
@@ -108,25 +135,22 @@ function toolbar(place) {
 	)
 }
 
-function summary(list, shown, {tab, query}) {
+function summary(list, shown, {tab, query}, control) {
 	const total = list.items.length
 	if (!total && !list.hasMore) return blank(icon("inbox"), EMPTY[tab][0], h("p", EMPTY[tab][1]))
 	const all = list.hasMore ? `the newest ${total}` : counted(total, "request")
 	const words = query.trim() ? `${shown.length || "None"} of ${all}` : all
-	return h("p.hint.tally", {role: "status"}, words, list.hasMore && ". There are older ones.")
+	const older = list.hasMore && ". There are older ones."
+	return h(".row-head", h("p.hint.tally", {role: "status"}, words, older), control)
 }
 
 function row(approval) {
 	const {id, input, details, votes, status, requested_at} = approval
-	const glimpse = Object.entries(input ?? details ?? {})
-		.slice(0, 6)
-		.map(([name, item]) => `${name}: ${stringify(item).slice(0, 120)}`)
-		.join(", ")
 	const mine = votes.find(isMine)
 	const needed = stillNeeded(approval)
 	const standing = needed
 		? h("span.needed", needed)
-		: status !== "pending" && badge(stateOf(approval))
+		: status !== "pending" && badge(stateOf({approval}))
 	const onclick = () => (inbox.place.opened = {id, requested_at})
 	return h(
 		"li",
@@ -136,7 +160,7 @@ function row(approval) {
 			h(
 				"div",
 				h("p.row-head", nameOf(approval), standing),
-				glimpse && h("p.glimpse", visible(glimpse.slice(0, 240))),
+				glimpse(input ?? details),
 				h(
 					".row-head",
 					byline(approval),

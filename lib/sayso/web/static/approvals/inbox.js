@@ -70,7 +70,9 @@ export function approvalsChanged() {
 }
 
 /** An edit changes only the end of an id. */
-export const isSame = (a, b) => a.id.split(".")[0] === b.id.split(".")[0]
+export const lastingId = ({id}) => id.split(".")[0]
+
+export const isSame = (a, b) => lastingId(a) === lastingId(b)
 
 /** The one after `approval` in the sorted `list`, or after where it was. */
 export function followerOf(approval, list) {

@@ -5,10 +5,13 @@ import {counted} from "../base/words.js"
 import {time} from "../ui/controls.js"
 import {icon} from "../ui/icons.js"
 import {who, writing} from "../ui/values.js"
+import {waitWords, withdrawButton} from "./calls.js"
 
 const CLOSINGS = {
-	expired: ["clock", "Nobody decided in time, so this did not run."],
-	superseded: ["close", "Withdrawn before it was decided."],
+	"approval expired": ["clock", "Nobody decided in time, so this did not run."],
+	"approval superseded": ["close", "Withdrawn before it was decided."],
+	"question expired": ["clock", "Nobody answered in time."],
+	"question superseded": ["close", "Withdrawn before it was answered."],
 }
 
 const line = (tone, mark, ...words) => h(`li.${tone}`, icon(mark), h("div", words))
@@ -16,11 +19,12 @@ const line = (tone, mark, ...words) => h(`li.${tone}`, icon(mark), h("div", word
 export const byline = ({requested_by, requested_at}) =>
 	h("p.byline", "Asked by ", who(requested_by), " · ", time(requested_at))
 
-export function stillNeeded({status, role, count, votes, expires_at}) {
+export function stillNeeded({kind, status, role, count, votes, expires_at}) {
 	if (status !== "pending") return null
 	if (!role && count === 1) return expires_at && ["Expires ", time(expires_at)]
+	const approvals = counted(count - votes.length, votes.length ? "more approval" : "approval")
 	return [
-		`Needs ${counted(count - votes.length, votes.length ? "more approval" : "approval")}`,
+		`Needs ${kind === "question" ? "an answer" : approvals}`,
 		role && [" from ", who(role)],
 		expires_at && [" by ", time(expires_at)],
 	]
@@ -31,9 +35,15 @@ export function verbOf({granted, edited}) {
 	return granted ? (edited ? "Edited and approved" : "Approved") : "Denied"
 }
 
-const said = vote => [`${verbOf(vote)} by `, who(vote.by), " · ", time(vote.at)]
+const said = vote => [
+	`${verbOf(vote)} by `,
+	who(vote.by),
+	vote.remember && ", who chose to allow more like it",
+	" · ",
+	time(vote.at),
+]
 
-export function standing(approval) {
+export function standing(approval, wait, withdraw) {
 	const voided = vote =>
 		line("quiet", "close", h("s", said(vote)), " No longer counts: the arguments were edited.")
 	const counting = vote => {
@@ -42,11 +52,13 @@ export function standing(approval) {
 		return vote.granted === false ? line("bad", "close", words) : line("good", "check", words)
 	}
 	const needed = stillNeeded(approval)
-	const closing = CLOSINGS[approval.status]
+	const closing = CLOSINGS[`${approval.kind} ${approval.status}`]
+	const wayOut = which => withdraw && [" · ", withdrawButton(() => withdraw(which))]
 	const lines = [
 		...(approval.voided_votes ?? []).map(voided),
 		...approval.votes.map(counting),
-		needed && line("waiting", "clock", needed),
+		needed && line("waiting", "clock", needed, !approval.may_decide && wayOut(approval)),
+		wait && line("waiting", "clock", waitWords(wait), wayOut(wait)),
 		closing && line("quiet", ...closing),
 	]
 	return lines.some(Boolean) && h("ul.standing", lines)

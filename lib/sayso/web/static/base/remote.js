@@ -1,6 +1,7 @@
 // The page's copies of what the server knows. A copy only ever moves forward.
 
 import {call} from "./api.js"
+import {withQuery} from "./site.js"
 import {redraw} from "./view.js"
 
 const LARGEST_PAGE = 100
@@ -86,15 +87,14 @@ export class Listing extends Remote {
 		await this.load(() => this.#extend(this.data))
 	}
 
-	async #extend({items, next}) {
-		const found = new Map(items.map(item => [item.id, item]))
-		while (next !== null && found.size < this.#wanted) {
+	/** Resolves to the last page, with the `items` of all. */
+	async #extend(page) {
+		const found = new Map(page.items.map((item, at) => [item.id ?? at, item]))
+		while (page.next !== null && found.size < this.#wanted) {
 			const limit = Math.min(this.#wanted - found.size, LARGEST_PAGE)
-			const query = new URLSearchParams(next ? {limit, cursor: next} : {limit})
-			const page = await call(`${this.#path}${this.#path.includes("?") ? "&" : "?"}${query}`)
+			page = await call(withQuery(this.#path, {limit, cursor: page.next}))
 			for (const item of page[this.#field]) found.set(item.id ?? found.size, item)
-			next = page.next
 		}
-		return {items: [...found.values()], next}
+		return {...page, items: [...found.values()]}
 	}
 }

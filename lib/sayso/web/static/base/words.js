@@ -6,6 +6,7 @@ const THIS_YEAR = new Intl.DateTimeFormat([], CLOCK)
 const OTHER_YEAR = new Intl.DateTimeFormat([], {...CLOCK, year: "numeric"})
 const DAY = new Intl.DateTimeFormat([], {weekday: "short", month: "short", day: "numeric"})
 const MONTH = new Intl.DateTimeFormat([], {month: "long", year: "numeric"})
+const UNITS = Object.entries({day: 86_400, hour: 3600, minute: 60})
 const LIST = new Intl.ListFormat("en")
 
 /** Never "5 minutes ago", which a page left open would make untrue. */
@@ -24,6 +25,12 @@ export function period(iso) {
 
 export const counted = (count, noun) =>
 	`${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`
+
+/** In the largest unit that says it exactly. */
+export function duration(seconds) {
+	const [unit, size] = UNITS.find(([, each]) => seconds % each === 0) ?? ["second", 1]
+	return counted(seconds / size, unit)
+}
 
 export const listed = names => LIST.format(names)
 

@@ -1,5 +1,6 @@
 // The chat's screen: its bar, its conversation and the message box.
 
+import {needsOthers} from "../approvals/calls.js"
 import {h} from "../base/view.js"
 import {watch} from "../base/watching.js"
 import {switchPerson} from "../session/person.js"
@@ -9,20 +10,21 @@ import {announce, blank, button, iconButton, problem, working} from "../ui/contr
 import {confirmed, showDialog} from "../ui/dialog.js"
 import {icon, logo} from "../ui/icons.js"
 import {later} from "../ui/later.js"
-import {deleteChat} from "./chats.js"
+import {chatList, deleteChat} from "./chats.js"
 import {composer} from "./composer.js"
-import {approvalsOf} from "./messages.js"
+import {Earlier} from "./history.js"
+import {isAtRest} from "./messages.js"
+import {ongoing} from "./ongoing.js"
 import {suggestions} from "./parts.js"
 import {Scroller} from "./scroller.js"
 import {transcript} from "./transcript.js"
 
 const STARTERS = ["What can you help me with?", "Which tools can you use?"]
-const SPOKEN = {idle: "The agent has answered.", waiting: "The agent is waiting for a decision."}
 const ERASED =
 	"Its messages are erased for good. The audit trail of calls that needed approval is kept."
 
 export class ChatView {
-	#lastStatus = null
+	#last = {status: "loading"}
 	#dragDepth = 0
 
 	constructor({chat}, signal) {
@@ -39,19 +41,21 @@ export class ChatView {
 		const isGone = thread.status === "missing" && !chat.stage.isNew
 		const content = [
 			!messages.length && !thread.isWorking && thread.status === "missing" && emptyState(chat),
+			thread.next && h(Earlier, {load: () => thread.loadEarlier()}),
 			transcript(messages, thread, chat),
 			h(".activity", activity(chat)),
 		]
+		const listed = chatList.items.find(({id}) => id === chat.id)
 		const lastPrompt = messages.findLast(({role}) => role === "user")
 		return h(
 			"main.view",
 			{...this.#dropTarget(outbox), drawn: () => this.#speak(thread)},
 			topBar(
-				chat.title || (chat.stage.isNew ? "New chat" : "Chat"),
+				chat.title || listed?.title || (chat.stage.isNew ? "New chat" : "Chat"),
 				thread.messages.length > 0 && tools(chat),
 			),
 			h(Scroller, {content, lastPromptId: lastPrompt?.id}),
-			(!isGone || !outbox.isEmpty) && composer(chat),
+			(!isGone || !outbox.isEmpty) && composer(chat, ongoing(chat)),
 			this.#dragDepth > 0 && h(".drop-hint", h("p", icon("attach"), "Drop files to attach them")),
 		)
 	}
@@ -68,10 +72,15 @@ export class ChatView {
 		}
 	}
 
-	#speak({status, error}) {
-		if (status === this.#lastStatus) return
-		announce((this.#lastStatus === "running" && !error && SPOKEN[status]) || "")
-		this.#lastStatus = status
+	/** A later reply may come whole between two looks, with no change of status. */
+	#speak(thread) {
+		const {status, error} = thread
+		const [before, last] = [this.#last, thread.messages.at(-1)]
+		if (status === before.status && last?.id === before.id) return
+		this.#last = {status, id: last?.id}
+		const wasAwaited = before.status === "running" || (before.id && before.id !== last?.id)
+		const words = isAtRest(thread, last) ? "has answered" : status === "waiting" && "is waiting"
+		announce(wasAwaited && words && !error ? `The agent ${words}.` : "")
 	}
 }
 
@@ -83,7 +92,8 @@ function tools(chat) {
 		if (await agreed) location.hash = "#/"
 	}
 	return [
-		iconButton("trail", "Audit trail", () => showDialog("Audit trail", trail)),
+		!session.person.is_guest &&
+			iconButton("trail", "Audit trail", () => showDialog("Audit trail", trail)),
 		iconButton("trash", "Delete chat", remove),
 	]
 }
@@ -96,18 +106,21 @@ function activity(chat) {
 	if (trouble && !outbox.problem) return problem(trouble.message, () => thread.sync())
 	if (thread.isStopping) return working("Stopping…")
 	if (outbox.sending) return working("Sending…")
-	if (error) return problem(error.message, status !== "waiting" && (() => chat.retry()))
+	const last = thread.messages.at(-1)
+	const mayRetry = status !== "waiting" || isAtRest(thread, last)
+	if (error) return problem(error.message, mayRetry && (() => chat.retry()))
 	if (trouble) return null
 	if (status === "loading") return working("Loading…")
 	if (status === "running") return working("Working…")
-	const isForOthers = approval => approval.status === "pending" && approval.role
-	if (!approvalsOf(thread.messages.at(-1)).some(isForOthers)) return null
+	const waits = thread.waits.filter(wait => wait.message_id === last?.id)
+	if (!waits.length || !waits.every(needsOthers)) return null
+	const isForARole = session.ways.local && waits.some(wait => wait.role)
 	return h(
 		"p.hint",
-		"This waits for someone else. ",
-		session.ways.local
-			? button("Switch person", switchPerson, {kind: "link"})
-			: "Stop withdraws it.",
+		// A loop's own question can't outlast its reply, so the server takes no message meanwhile.
+		waits.every(wait => wait.call_id) && "You can go on chatting, or leave. ",
+		"The answer will be here. ",
+		isForARole && button("Switch person", switchPerson, {kind: "link"}),
 	)
 }
 

@@ -1,14 +1,20 @@
 // One chat, and all that its owner can do in it. It outlives its view, as its requests do.
 
-import {removalWarning} from "../approvals/calls.js"
+import {hasStarted} from "../approvals/calls.js"
 import {decideByRoute} from "../approvals/decisions.js"
 import {call} from "../base/api.js"
 import {draftOf} from "../base/drafts.js"
-import {redraw} from "../base/view.js"
+import {pathOf} from "../base/site.js"
+import {h, redraw} from "../base/view.js"
+import {isMine} from "../session/session.js"
 import {confirmed} from "../ui/dialog.js"
-import {approvalsOf, startedCalls, titleOf, userMessage} from "./messages.js"
+import {mayGoBackTo} from "./going-back.js"
+import {approvalsOf, titleOf, userMessage} from "./messages.js"
 import {Outbox} from "./outbox.js"
 import {Thread} from "./thread.js"
+
+const WILL_NOT_RUN = "It will go no further. You can ask for it again."
+const UNKNOWN = "Withdrawing doesn’t undo what has started, so its outcome will be unknown."
 
 export class Chat {
 	/** Why the last action failed, but for sending and deciding, which have places of their own. */
@@ -33,7 +39,9 @@ export class Chat {
 		return this.stage.isNew && !this.stage.isBegun
 	}
 
+	/** Null while the first message is on a page that hasn't been read. */
 	get title() {
+		if (this.thread.next) return null
 		const first = this.thread.messages[0] ?? this.outbox.unconfirmed
 		return first && titleOf(first)
 	}
@@ -66,6 +74,22 @@ export class Chat {
 		await this.thread.stop().catch(error => (this.problem = error))
 	}
 
+	withdraw(wait) {
+		const remove = () => this.thread.remove(pathOf("approvals", wait.id))
+		const what = hasStarted(wait) ? UNKNOWN : WILL_NOT_RUN
+		return confirmed("Withdraw this?", h("p", what), "Withdraw", remove)
+	}
+
+	withdrawAll() {
+		const what = `Nothing that this chat waits for will go any further. ${UNKNOWN}`
+		return confirmed("Withdraw all?", h("p", what), "Withdraw all", () => this.thread.stop())
+	}
+
+	async revoke(grant) {
+		this.problem = null
+		await this.thread.remove(pathOf("grants", grant.id)).catch(error => (this.problem = error))
+	}
+
 	retry() {
 		return this.#act(() => this.thread.goOn())
 	}
@@ -75,7 +99,7 @@ export class Chat {
 		const {draft} = this.outbox
 		const {edit} = draft
 		const kept = this.thread.find(edit.id).parts.filter(part => part.type !== "text")
-		if (!(await this.#mayCutAt(edit.id, "Save anyway"))) return
+		if (!(await mayGoBackTo(edit.id, this.thread, "Save anyway"))) return
 		edit.isSent = true
 		await this.thread.send(userMessage(edit.id, edit.text, kept))
 		draft.edit = null
@@ -84,7 +108,7 @@ export class Chat {
 	/** Without a `reply`, it asks for the answer that never came. */
 	regenerate(prompt, reply) {
 		return this.#act(async () => {
-			if (!(await this.#mayCutAt(prompt.id, "Regenerate anyway"))) return
+			if (!(await mayGoBackTo(prompt.id, this.thread, "Regenerate anyway"))) return
 			const options = {trigger: "regenerate-message", messageId: reply?.id}
 			await this.thread.send(prompt, options)
 		})
@@ -106,12 +130,14 @@ export class Chat {
 	async decide(approval, verdict) {
 		const {thread} = this
 		const find = message => approvalsOf(message).find(each => each.id === approval.id)
-		const isPlain = approval.kind === "approval" && !verdict.input
+		const isPlain = approval.kind === "approval" && !verdict.input && !verdict.remember
 		if (!isPlain || thread.status !== "waiting" || !find(thread.messages.at(-1))) {
 			return decideByRoute(approval, verdict, () => thread.sync())
 		}
 		await thread.goOn({id: approval.id, approved: verdict.granted, reason: verdict.reason})
-		return thread.messages.map(find).find(Boolean)
+		// A stream doesn't say whether a vote counted, but the votes do.
+		const after = thread.messages.map(find).find(Boolean)
+		return after && {...after, counted: [...after.votes, ...after.voided_votes].some(isMine)}
 	}
 
 	async #act(action) {
@@ -121,16 +147,5 @@ export class Chat {
 		await action().catch(error => (this.problem = error))
 		this.#isActing = false
 		redraw()
-	}
-
-	/** A call may have been approved elsewhere since the last look, so it looks first. */
-	async #mayCutAt(promptId, label) {
-		const {thread} = this
-		await thread.sync()
-		if (thread.trouble) throw thread.trouble
-		const at = thread.messages.findIndex(({id}) => id === promptId)
-		if (at < 0) throw new Error("That message was removed elsewhere.")
-		const calls = startedCalls(thread.messages.slice(at))
-		return !calls.length || confirmed("This won’t undo what ran", removalWarning(calls), label)
 	}
 }

@@ -46,9 +46,7 @@ export function listedChats() {
 		updated_at: outbox.unconfirmed.created_at,
 		note: outbox.sending ? "Sending" : "Not sent",
 	}))
-	// The server's title is a message's text, and a message may be only a file.
-	const titled = chat => ({...chat, title: chat.title || opened.get(chat.id)?.title || "A file"})
-	return [...pending, ...chatList.items.map(titled)]
+	return [...pending, ...chatList.items]
 }
 
 export async function deleteChat({id, thread}) {

@@ -12,7 +12,8 @@ export function focusComposer() {
 	focusSoon(matchMedia("(pointer: coarse)").matches ? "h1" : "#message")
 }
 
-export function composer(chat) {
+/** `above` is drawn over it, in the same dock. */
+export function composer(chat, above) {
 	const {outbox} = chat
 	const {files} = outbox.draft
 	const onsubmit = event => {
@@ -25,6 +26,7 @@ export function composer(chat) {
 		".dock",
 		{created: focusComposer},
 		problems(chat),
+		above,
 		h(
 			"form.composer",
 			{onsubmit, onpaste},
@@ -87,7 +89,10 @@ function actions(chat) {
 		focusComposer()
 		return chat.stop()
 	}
-	const canStop = thread.isWorking || ["running", "waiting"].includes(thread.status)
+	// With no reply under way, Stop withdraws every wait. Those in the background have their own.
+	const isReplying = thread.status === "running" && !thread.isForEarlier
+	const isGoingOn = ["running", "waiting"].includes(thread.status)
+	const canStop = isReplying || (isGoingOn && !thread.hasBackgroundWaits)
 	return [
 		canStop &&
 			button("Stop", stop, {kind: "plain.stop", mark: "stop", disabled: thread.isStopping}),

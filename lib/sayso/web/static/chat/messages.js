@@ -2,7 +2,7 @@
 
 import {withContents} from "../ui/files.js"
 
-const NEVER_STARTED = ["not-run", "superseded", "denied", "expired"]
+const STAND_IN = "[Waiting. This call has no result yet.]"
 
 export const partsOfType = (message, type) => message.parts.filter(part => part.type === type)
 
@@ -18,21 +18,42 @@ export const answerTexts = messages =>
 
 export const approvalsOf = message => Object.values(message?.metadata?.approvals ?? {})
 
+export const toolOf = part => part.type.slice("tool-".length)
+
+/** An output that says only that the call hasn't ended. */
+export const isStandIn = part => part.preliminary || part.output === STAND_IN
+
+/** A tool may emit any data under this name too, so the shape is checked. */
+export const isAgentStep = ({type, data}) =>
+	type === "data-agent" && typeof data?.text === "string" && Array.isArray(data.calls)
+
+/** Each is `{text, calls}`. */
+export const agentSteps = (message, callId) =>
+	message.parts
+		.filter(part => isAgentStep(part) && part.data.toolCallId === callId)
+		.map(part => part.data)
+
+/** For an approval, a question, a guest's request or a wait. */
+export const isOpen = ({status, outcome}) =>
+	status === "pending" || (status === "approved" && !outcome)
+
+/** Whether nothing in it can change any more. */
+export const isSettled = message =>
+	!message.parts.some(part =>
+		part.toolCallId
+			? isStandIn(part) || !part.state.startsWith("output-")
+			: isOpen(part.data ?? {}),
+	)
+
+/** Whether the last turn is over, whatever earlier ones still do or wait for. */
+export const isAtRest = ({status, waits, isForEarlier}, last) =>
+	(["idle", "waiting"].includes(status) || isForEarlier) &&
+	!waits.some(wait => wait.message_id === last?.id)
+
 export function titleOf(prompt) {
 	const names = partsOfType(prompt, "file").map(part => part.filename ?? "A file")
 	return (wordsOf(prompt).trim() || names.join(", ")).slice(0, 120)
 }
-
-/** The approved calls in these messages that may have taken effect. */
-export const startedCalls = messages =>
-	messages.flatMap(message =>
-		approvalsOf(message)
-			.filter(({status, outcome}) => status === "approved" && !NEVER_STARTED.includes(outcome))
-			.map(({tool, call_id, outcome, votes}) => {
-				const {input} = message.parts.find(part => part.toolCallId === call_id)
-				return {tool, input, outcome, at: votes.at(-1)?.at}
-			}),
-	)
 
 export const userMessage = (id, text, otherParts) => ({
 	id,
@@ -47,6 +68,7 @@ export const userMessage = (id, text, otherParts) => ({
 export async function posted({id, role, parts}, decision) {
 	if (role === "user") return {id, role, parts: await Promise.all(parts.map(withContents))}
 	const known = ({output, ...part}) => {
+		if (output === STAND_IN) return {...part, output}
 		if (!part.state?.startsWith("approval-")) return part
 		const isDecided = part.approval.id === decision?.id
 		return isDecided

@@ -1,11 +1,22 @@
 // What tools add to a reply besides their results.
 
+import {badge, result, withdrawButton} from "../approvals/calls.js"
 import {h} from "../base/view.js"
 import {fold} from "../ui/controls.js"
 import {isWebAddress, outwardChip} from "../ui/files.js"
 import {icon} from "../ui/icons.js"
 import {loosely, visible} from "../ui/values.js"
 import {focusComposer} from "./composer.js"
+import {isAgentStep} from "./messages.js"
+
+const REQUESTS = {
+	pending: "Your request is waiting for our staff.",
+	approved: "Our staff approved your request.",
+	answered: "Our staff have answered.",
+	denied: "Our staff did not approve your request.",
+	expired: "Nobody could get to your request in time.",
+	superseded: "Your request was withdrawn.",
+}
 
 export function sources(parts) {
 	const each = ({title, url, providerMetadata}) => {
@@ -20,7 +31,9 @@ export function sources(parts) {
 export function data({type, id, data: content}) {
 	const name = type.slice("data-".length)
 	const words = typeof content?.message === "string" && content.message
-	if (name === "hook" || name === "suggestions") return null
+	const isShownWithItsCall =
+		isAgentStep({type, data: content}) || (name === "wait" && content?.toolCallId)
+	if (name === "hook" || name === "suggestions" || isShownWithItsCall) return null
 	if (name === "notice" && words) return h("p.notice", icon("alert"), words)
 	if (name === "progress" && words) {
 		const {fraction} = content
@@ -29,6 +42,22 @@ export function data({type, id, data: content}) {
 		return h("p.progress", bar, words)
 	}
 	return fold("call", `${type} ${id}`, h("span", visible(name)), () => loosely(content))
+}
+
+/** All that a guest is told of a call that needs staff. */
+export function request({id, status, outcome}, chat) {
+	const isPending = status === "pending"
+	const state = isPending ? "waiting" : (status === "approved" && outcome) || status
+	return h(
+		".card",
+		{key: id, role: "status", tabindex: -1},
+		h(
+			".card-head",
+			h("p", REQUESTS[status], " ", isPending && chat && withdrawButton(() => chat.withdraw({id}))),
+			badge(state),
+		),
+		result(null, state),
+	)
 }
 
 export function suggestions(texts, chat) {

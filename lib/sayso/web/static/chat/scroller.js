@@ -26,7 +26,8 @@ export class Scroller {
 				created: element => this.#observe(element),
 				drawn: element => this.#follow(element),
 				// Someone who unfolds a thing wants to read it where it is.
-				onclick: ({target}) => target.closest("summary, .link") && (this.#isAtEnd = false),
+				onclick: ({target}) =>
+					target.closest("summary, .link, [aria-expanded]") && (this.#isAtEnd = false),
 			},
 			h(".column", content),
 		)

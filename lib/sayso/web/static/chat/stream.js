@@ -52,6 +52,7 @@ function addToCall(parts, {type, toolCallId, toolName, approvalId, ...fields}) {
 	if (type === "tool-input-delta") return
 	let part = parts.findLast(each => each.toolCallId === toolCallId)
 	if (!part) parts.push((part = {type: `tool-${toolName}`, toolCallId}))
-	Object.assign(part, fields, {state: CALL_STATES[type] ?? type.slice("tool-".length)})
+	const state = CALL_STATES[type] ?? type.slice("tool-".length)
+	Object.assign(part, {preliminary: false}, fields, {state})
 	if (approvalId) part.approval = {id: approvalId}
 }

@@ -1,23 +1,35 @@
 // The page's copy of one thread. All that is in it, the server has said: in its history, in a
 // stream, or by taking a message. Every write ends in a fresh read. It draws nothing.
 
+import {hasStarted} from "../approvals/calls.js"
 import {call, isRefusal, pause, request} from "../base/api.js"
-import {draftOf} from "../base/drafts.js"
 import {Freshness} from "../base/remote.js"
-import {pathOf} from "../base/site.js"
+import {pathOf, withQuery} from "../base/site.js"
 import {redraw, redrawLightly} from "../base/view.js"
 import {prepare} from "../ui/markdown.js"
-import {answerTexts, approvalsOf, posted, wordsOf} from "./messages.js"
+import {readAgain, withEarlierPage} from "./history.js"
+import {answerTexts, approvalsOf, isSettled, posted, wordsOf} from "./messages.js"
 import {addChunk, bursts} from "./stream.js"
 
 /** A gateway that buffers says nothing until the turn has ended. The history can say sooner. */
 const LOOK_ASIDE_MS = 2000
 const STOP_TRIES = 15
-const MISSING = {status: "missing", messages: []}
+const MISSING = {
+	status: "missing",
+	messages: [],
+	next: null,
+	waits: [],
+	grants: [],
+	removed_calls: [],
+}
 
 /** Sends `read` after each look at the history, and `changed` when this page has changed it. */
 export class Thread extends EventTarget {
 	messages = []
+	/** The cursor of the page before the first of `messages`, if there is one. */
+	next = null
+	waits = []
+	grants = []
 	removedCalls = []
 	/** Why the last turn failed. */
 	error = null
@@ -35,14 +47,15 @@ export class Thread extends EventTarget {
 	#write = null
 	#quickEnds = 0
 	#isAskingToStop = false
+	#hasAgreedToStop = false
+	/** At the last look it was running, with no reply under way. */
+	#hadNoReply = false
 
 	constructor(id, isNew) {
 		super()
 		this.id = id
 		this.path = pathOf("chat", id)
 		this.#status = isNew ? "missing" : "loading"
-		/** The prompts whose turns the server said it had stopped, which its history doesn't. */
-		this.stopped = draftOf(`stopped ${id}`, [])
 	}
 
 	/** The server's, or `loading`, or `missing`. */
@@ -52,12 +65,16 @@ export class Thread extends EventTarget {
 
 	/** False from the end of a stream, a moment before the history has confirmed it. */
 	get isWorking() {
-		return Boolean(this.#connection)
+		return Boolean(this.#connection) && !this.isForEarlier
+	}
+
+	/** It runs only for the calls of earlier replies. The server takes a new message after them. */
+	get isForEarlier() {
+		return this.status === "running" && this.#hadNoReply && !this.#write && !this.#live
 	}
 
 	get isStopping() {
-		const isAgreed = this.status === "running" && this.stopped.includes(this.#lastPrompt?.id)
-		return this.#isAskingToStop || (isAgreed && !this.#write)
+		return this.#isAskingToStop || this.#hasAgreedToStop
 	}
 
 	/** Whether it can change with no word to this page. */
@@ -66,8 +83,9 @@ export class Thread extends EventTarget {
 		return Boolean(this.trouble) || ["loading", "waiting", "running"].includes(this.#status)
 	}
 
-	get #lastPrompt() {
-		return this.messages.findLast(message => message.role === "user")
+	/** Whether an earlier reply still waits, or a job is under way. */
+	get hasBackgroundWaits() {
+		return this.waits.some(wait => wait.message_id !== this.messages.at(-1)?.id || hasStarted(wait))
 	}
 
 	find(id) {
@@ -87,13 +105,28 @@ export class Thread extends EventTarget {
 	async sync(streamError) {
 		const isFresh = this.#freshness.ask()
 		try {
-			const history = await call(this.path).catch(missingIf404)
+			const history = await readAgain(this.path, this).catch(missingIf404)
 			if (this.#status === "loading") await prepare(answerTexts(history.messages))
 			if (isFresh()) this.#adopt(history, streamError)
 		} catch (error) {
 			if (isFresh()) this.trouble = error
 		}
 		redraw()
+	}
+
+	async loadEarlier() {
+		const {next} = this
+		const page = await withEarlierPage(this.path, {messages: [], next})
+		await prepare(answerTexts(page.messages))
+		if (this.next !== next) return
+		this.messages = [...page.messages, ...this.messages]
+		this.next = page.next
+	}
+
+	/** Deletes one of its waits or grants. Before it rejects, too, the history has been read. */
+	async remove(path) {
+		await call(path, {method: "DELETE"}).finally(() => this.sync())
+		this.#tell("changed")
 	}
 
 	/** A new message or, under an earlier one's id, an edit. Resolves once it has been taken. */
@@ -106,12 +139,10 @@ export class Thread extends EventTarget {
 		}
 		this.isBehind = true
 		const taken = await this.#post(posted(prompt), options, hasLanded)
-		if (this.stopped.at(-1) === prompt.id && !this.#isAskingToStop) this.stopped.pop()
 		if (!taken) return
 		const at = this.messages.findIndex(({id}) => id === prompt.id)
 		const earlier = at < 0 ? this.messages : this.messages.slice(0, at)
-		const isSettled = ({status, outcome}) => outcome && status !== "pending"
-		this.isBehind = at >= 0 || !earlier.flatMap(approvalsOf).every(isSettled)
+		this.isBehind = at >= 0 || this.waits.length > 0 || !earlier.every(isSettled)
 		this.messages = [...earlier, {created_at: new Date().toISOString(), ...prompt}]
 		this.#take(taken)
 		if (this.isBehind) this.sync()
@@ -128,28 +159,33 @@ export class Thread extends EventTarget {
 
 	/** A Stop that overtakes a message finds nothing to stop, so it is repeated until that lands. */
 	async stop() {
+		// A Stop that finds nothing running withdraws every wait, which isn't meant by this one.
+		const only = this.status !== "waiting" && this.waits.length > 0 && "running"
+		const path = withQuery(`${this.path}/stop`, {only})
 		this.#isAskingToStop = true
 		try {
 			for (let tries = 1; ; tries++) {
 				const write = this.#write
-				const {status} = await call(`${this.path}/stop`, {method: "POST"}).catch(missingIf404)
+				const {status} = await call(path, {method: "POST"}).catch(missingIf404)
 				if (status === "running" || !write) break
 				if (tries === STOP_TRIES) this.#connection?.abort()
 				await Promise.race([write.catch(() => {}), pause(1000)])
 			}
 			await this.sync()
-			this.#markStopped()
 			this.#tell("changed")
 		} finally {
 			this.#isAskingToStop = false
 		}
 	}
 
-	#adopt({status, messages, partial, error, removed_calls}, streamError) {
+	#adopt(history, streamError) {
+		const {status, messages, partial, error, next, waits, grants} = history
 		const all = partial ? [...messages, partial] : messages
 		const live = this.#live
 		this.messages = live ? [...all.filter(({id}) => id !== live.id), live] : all
-		this.removedCalls = removed_calls ?? []
+		Object.assign(this, {next, waits, grants, removedCalls: history.removed_calls})
+		this.#hasAgreedToStop = status === "running" && history.stopping
+		this.#hadNoReply = status === "running" && !partial && all.at(-1)?.role === "assistant"
 		this.#status = status
 		this.error = streamError ?? (status !== "running" && !this.#connection ? error : null)
 		this.trouble = null
@@ -196,6 +232,7 @@ export class Thread extends EventTarget {
 				clearTimeout(timer)
 				this.removeEventListener("read", stopWaitingIfOver)
 				this.#write = null
+				this.#hadNoReply = false
 			})
 			this.#freshness.outdate()
 			return {response, connection}
@@ -220,7 +257,7 @@ export class Thread extends EventTarget {
 		const last = this.messages.at(-1)
 		const isOwed = this.#status === "unfinished"
 		// Requests that keep ending at once are spread out.
-		if (this.#quickEnds > 2) await pause(Math.min(30 * 2 ** this.#quickEnds, 15_000))
+		if (this.#quickEnds > 2) await pause(Math.min(30 * 2 ** this.#quickEnds, 5000))
 		try {
 			const response = await (isOwed
 				? this.#open(await posted(last), {}, connection)
@@ -241,7 +278,6 @@ export class Thread extends EventTarget {
 				const id = chunk.messageId
 				reply ??= known?.id === id ? known : {id, role: "assistant", parts: [], metadata: {}}
 				if (chunk.type === "error") error = {message: chunk.errorText}
-				if (chunk.type === "abort") this.#markStopped()
 				addChunk(reply, chunk)
 			}
 			if (reply) this.#showLive(reply)
@@ -261,11 +297,6 @@ export class Thread extends EventTarget {
 		this.messages = [...this.messages.filter(message => message !== shown), reply]
 		this.#live = reply
 		redraw()
-	}
-
-	#markStopped() {
-		const id = this.#lastPrompt?.id
-		if (id && !this.stopped.includes(id)) this.stopped.push(id)
 	}
 
 	#tell(type) {

@@ -12,6 +12,7 @@ const LOCAL_PEOPLE = [
 	{name: "maria", roles: "finance"},
 	{name: "sam", roles: "finance"},
 	{name: "rita", roles: "reviewer"},
+	{name: "gus", roles: "guest"},
 ]
 
 const roleName = role => (role === "*" ? "every role" : role)
@@ -20,6 +21,7 @@ export function personRow() {
 	const {person, ways} = session
 	const leave = () =>
 		signOut().catch(error => showDialog("You are still signed in", () => problem(error.message)))
+	const roles = person.roles.map(roleName).join(", ")
 	// The page can end only a sign-in that it began.
 	const control = ways.local
 		? iconButton("swap", "Switch person", switchPerson)
@@ -27,7 +29,7 @@ export function personRow() {
 	return h(
 		".person",
 		h("span.avatar", {"aria-hidden": "true"}, [...person.id][0]),
-		h("div", who(person.id), h("p.hint", person.roles.map(roleName).join(", "))),
+		h("div", who(person.id), h("p.hint", [roles, person.tenant].filter(Boolean).join(" · "))),
 		control,
 	)
 }

@@ -79,8 +79,9 @@ async function isSignedIn() {
 /** Under `sayso dev` alone. */
 export async function becomeLocalPerson(name, roles) {
 	await call("session", {body: {name, roles}})
-	// The reason to be someone else is to decide.
-	if (!location.hash.startsWith("#/approvals")) history.replaceState(null, "", "#/approvals")
+	// The reason to be someone else is to decide, or to see what a guest does.
+	if (/\bguest\b/i.test(roles)) history.replaceState(null, "", "#/")
+	else if (!location.hash.startsWith("#/approvals")) history.replaceState(null, "", "#/approvals")
 	await isSignedIn()
 }
 

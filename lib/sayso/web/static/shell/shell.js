@@ -50,7 +50,7 @@ export class Shell {
 				"data-has-approvals": inbox.count > 0,
 				onkeydown: event => event.key === "Escape" && drawer.close(),
 				// By now the inbox has said whether it is shown, and is then being loaded in full.
-				created: () => inbox.isShown || inbox.refresh(),
+				created: () => inbox.isShown || session.person.is_guest || inbox.refresh(),
 			},
 			h(Sidebar),
 			drawer.isOpen && h(".backdrop", {onclick: drawer.close}),

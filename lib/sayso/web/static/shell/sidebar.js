@@ -6,6 +6,7 @@ import {afterDraw, h, lazy} from "../base/view.js"
 import {matching, period} from "../base/words.js"
 import {chatList, listedChats} from "../chat/chats.js"
 import {personRow} from "../session/person.js"
+import {session} from "../session/session.js"
 import {drawer} from "../ui/bar.js"
 import {button, iconButton, searchBox} from "../ui/controls.js"
 import {icon, logo} from "../ui/icons.js"
@@ -30,13 +31,16 @@ export class Sidebar {
 				drawer.isOpen && iconButton("close", "Close menu", drawer.close),
 			),
 			link("#/", route.name === "chat" && !route.id, icon("plus"), "New chat"),
-			link(
-				"#/approvals",
-				route.name === "approvals",
-				icon("inbox"),
-				"Approvals",
-				inbox.count > 0 && h("span.count", count),
-			),
+			!session.person.is_guest &&
+				link(
+					"#/approvals",
+					route.name === "approvals",
+					icon("inbox"),
+					"Approvals",
+					inbox.count > 0 && h("span.count", count),
+				),
+			session.person.may.some(role => role !== "erase") &&
+				link("#/admin", route.name === "admin", icon("chart"), "Admin"),
 			searchBox("Search chats", {value: this.#query, oninput: event => this.#search(event)}),
 			h(".threads", {tabindex: -1}, this.#chats(route), this.#foot()),
 			personRow(),
@@ -62,7 +66,7 @@ export class Sidebar {
 				link(
 					`#/${pathOf("chat", id)}`,
 					route.name === "chat" && route.id === id,
-					h("bdi", {title}, title),
+					h("bdi", {title}, title || "A file"),
 					note && h("span.hint", note),
 				),
 			)

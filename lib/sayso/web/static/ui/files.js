@@ -2,12 +2,14 @@
 
 import {request} from "../base/api.js"
 import {Remote} from "../base/remote.js"
+import {withQuery} from "../base/site.js"
 import {h} from "../base/view.js"
-import {button, problem} from "./controls.js"
+import {button, problem, working} from "./controls.js"
 import {icon} from "./icons.js"
 import {visible} from "./values.js"
 
-const HELD_FILE = /^(?:\/[^/].*?)??\/api\/((?:chat|approvals)\/[\w%.~-]+\/files\/[\w%.~-]+)$/
+const HELD_FILE =
+	/^(?:\/[^/].*?)??\/api\/((?:chat|approvals)\/[\w%.~-]+\/files\/[\w%.~-]+(?:\?.*)?)$/
 const PICTURE = /^image\/(png|jpeg|gif|webp)$/
 
 export const isWebAddress = url => /^https?:\/\//i.test(url ?? "")
@@ -62,28 +64,44 @@ class HeldPicture {
 	}
 }
 
-/** A button that saves what the API has at `path` as a file with this `name`. */
+/** A button that saves what the API has at `path`, all its pages, as a file with this `name`. */
 export class Download {
 	#failure = null
+	#isBusy = false
 
 	view({path, name, label, ...looks}) {
 		return h(
 			"div",
 			button(label, () => this.#save(path, name), looks),
+			this.#isBusy && working("Downloading…"),
 			this.#failure && problem(this.#failure.message),
 		)
 	}
 
 	async #save(path, name) {
+		if (this.#isBusy) return
+		this.#isBusy = true
 		this.#failure = null
 		try {
 			// With a type of its own, a file that was opened could run as a page of this app.
-			const contents = await (await request(path)).blob()
-			const href = URL.createObjectURL(new Blob([contents], {type: "application/octet-stream"}))
+			const contents = new Blob(await pagesOf(path), {type: "application/octet-stream"})
+			const href = URL.createObjectURL(contents)
 			Object.assign(document.createElement("a"), {href, download: name}).click()
 			setTimeout(URL.revokeObjectURL, 60_000, href)
 		} catch (error) {
 			this.#failure = error
 		}
+		this.#isBusy = false
 	}
+}
+
+async function pagesOf(path) {
+	const pages = []
+	let cursor = null
+	do {
+		const response = await request(withQuery(path, {cursor}))
+		pages.push(await response.blob())
+		cursor = response.headers.get("x-next-cursor")
+	} while (cursor)
+	return pages
 }

@@ -45,6 +45,16 @@ export const exactly = data => value(data, true, 0)
 /** Data that is only there to be read. */
 export const loosely = data => value(data, false, 0)
 
+export const hasAny = entries => Object.keys(entries ?? {}).length > 0
+
+/** One line of a call's arguments, to tell it from others. It is not enough to decide on. */
+export function glimpse(entries) {
+	const pairs = Object.entries(entries ?? {})
+		.slice(0, 6)
+		.map(([name, item]) => `${name}: ${stringify(item).slice(0, 120)}`)
+	return pairs.length > 0 && h("p.glimpse", visible(pairs.join(", ").slice(0, 240)))
+}
+
 function value(data, isExact, depth) {
 	if (typeof data === "string") return h(LongText, {text: data, kind: "string", isExact})
 	if (data === null || typeof data !== "object") return h("span.literal", String(data ?? null))
