@@ -316,3 +316,14 @@ async def test_a_sub_agent_that_fails_for_good_fails_alone(desk, error):
     offer(desk, ai.Agent(), model=ScriptedModel([error]))
     chat = await desk.chat().say(f"{inside('Go')}, {inside('lookup()', 'clerk')}")
     assert chat.text == "error ok" and "hunter2" not in desk.told[0].text
+
+
+async def test_a_sub_agent_that_is_cut_short_does_not_pass_for_finished(desk):
+    class Cut(ScriptedModel):
+        async def generate(self, request, draft):
+            draft.text("The customers who may be refunded are")
+            draft.finish_reason = request.messages[0].text
+
+    offer(desk, ai.Agent(), model=Cut([]))
+    await desk.chat().say(f"{inside('length')}, {inside('content-filter')}, {inside('stop')}")
+    assert desk.outcomes == ["error", "error", "ok"]
