@@ -1,16 +1,24 @@
-"""`app.threads.admin`: what an operator does across people's threads. Each part takes a role."""
+"""`app.threads.admin`: what an operator does across people's threads.
+
+Nothing here runs a turn or asks for a wake-up, so a command can use it from any machine.
+"""
 
 from collections import Counter
 
-from sayso.errors import ForbiddenError
+from sayso.errors import ForbiddenError, NotFoundError
 from sayso.principal import Principal
 from sayso.threads import erasing, format1, usage
 from sayso.threads.audit import AuditEntry
-from sayso.threads.erasing import Progress
+from sayso.threads.backfill import Outcome, backfill
+from sayso.threads.bulk import Progress
+from sayso.threads.erasing import Erasure
 from sayso.threads.pages import Page, Span
+from sayso.threads.records import Read
+from sayso.threads.state import Thread
 from sayso.threads.trails import Trails
 from sayso.threads.turns import Turns
 from sayso.threads.usage import UsageRow
+from sayso.threads.write import Write
 
 ALL_TIME = Span()
 
@@ -27,6 +35,19 @@ class Admin:
         self._turns = turns
         self._journals = turns.journals
         self._trails = Trails(turns.journals)
+
+    async def read(self, reader: Principal, owner: Principal, thread_id: str) -> Thread:
+        """Someone's thread as it stands. The reading is recorded in its audit trail."""
+        require(reader, "read-chats", to="read another person's thread", owner=owner)
+
+        def note_reading(write: Write) -> None:
+            if write.thread.id is None:
+                raise NotFoundError(f"{owner.id!r} has no thread {thread_id!r}.")
+            write.add(Read(by=reader.bare))
+
+        journal = await self._turns.open(self._journals.keys.thread(owner, thread_id))
+        await journal.commit(note_reading)
+        return journal.state
 
     async def audit(
         self,
@@ -54,10 +75,24 @@ class Admin:
 
     async def erase(
         self, by: Principal, person: Principal, progress: Progress = lambda done: None
-    ) -> dict[str, int]:
+    ) -> Erasure:
         """Remove a person's threads whole, audit entries too, and record who did it."""
         require(by, "erase", to="erase a person", owner=person)
         return await erasing.erase(self._turns, person, by, progress)
+
+    async def knows(self, person: Principal) -> bool:
+        """Whether the store has anything of theirs."""
+        return await erasing.is_known(self._journals, person)
+
+    async def is_empty(self) -> bool:
+        """Whether the store has no thread of this app, in any tenant."""
+        is_used = await self._journals.store.entries(self._journals.keys.used, "", 1)
+        return not (is_used or await self.needs_backfill())
+
+    async def has_ownerless(self) -> bool:
+        """Whether there may be threads that format 1 deleted, which no erasure can find."""
+        listed = await self._journals.store.entries(self._journals.keys.ownerless, "", 1)
+        return bool(listed) or await self.needs_backfill()
 
     async def needs_backfill(self) -> bool:
         """Whether any thread of format 1 is missing from the audit trail and from usage."""
@@ -65,9 +100,9 @@ class Admin:
 
     async def backfill(
         self, progress: Progress = lambda done: None, *, purge_deleted: bool = False
-    ) -> Counter[str]:
+    ) -> Counter[Outcome]:
         """Add threads of format 1 to those lists, in every tenant.
 
         Format 1 didn't keep whose a deleted thread was, so those stay out, or are purged.
         """
-        return await erasing.backfill(self._turns, progress, purge_deleted=purge_deleted)
+        return await backfill(self._turns, progress, purge_deleted=purge_deleted)

@@ -1,80 +1,91 @@
-"""Erasing a person, and bringing threads of format 1 into today's lists."""
+"""Erasing a person."""
 
-from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
+from typing import TypedDict
 
-from sayso import invocation
-from sayso.errors import NewerFormatError, UnreadableThreadError, logger
+from sayso.errors import UnreadableThreadError
 from sayso.ids import new_id
 from sayso.principal import Principal
-from sayso.threads import format1
+from sayso.stores.base import EMPTY, Entry
+from sayso.threads.bulk import Progress, is_late, visit
 from sayso.threads.deleting import finish_deleting
-from sayso.threads.lists import every_entry, parse_sort_key
+from sayso.threads.journal import Journals
+from sayso.threads.lists import parse_sort_key
 from sayso.threads.plans import deleting as plans
 from sayso.threads.records import Deleted
 from sayso.threads.turns import Turns
 
-#: Told how many threads are done so far.
-Progress = Callable[[int], object]
+
+class Erasure(TypedDict):
+    #: How many threads went, deleted ones included.
+    erased: int
+    #: Time ran out. Ask again.
+    more: bool
 
 
-async def erase(
-    turns: Turns, person: Principal, by: Principal, progress: Progress
-) -> dict[str, int]:
-    """Remove their threads whole. If time runs out there is `more`, and it can be repeated."""
-    journals, called = turns.journals, invocation.current()
-    lists = (journals.keys.threads_of(person), journals.keys.deleted_of(person))
-    keys = [key async for key in _keys_in(turns, *lists)]
-    for key in keys:
-        with suppress(UnreadableThreadError):
-            await (await turns.open(key)).commit(plans.refuse_if_acting)
-    if keys:
-        recorder = Principal(by.id, (), by.tenant, source="erasure")
-        record = journals.open(journals.keys.thread(recorder, new_id("erasure")))
-        await record.commit(lambda write: plans.record_erasure(write, recorder, by, person))
-        await finish_deleting(record)
-    for done, key in enumerate(keys):
-        if called and called.share_used > 0.8:
-            return {"erased": done, "more": True}
-        await _remove(turns, key, person)
-        progress(done + 1)
+async def erase(turns: Turns, person: Principal, by: Principal, progress: Progress) -> Erasure:
+    """Remove their threads whole. It can be interrupted and repeated."""
+    journals, done = turns.journals, 0
+    await _refuse_if_acting(turns, person)
+    if await is_known(journals, person):
+        await _record(journals, person, by)
+    # A thread that is used meanwhile moves on its list, and may be passed over.
+    while await _any_in(journals, *_lists_of(journals, person)):
+        for name in _lists_of(journals, person):
+            removing = visit(journals.store, name, lambda entry: remove(turns, entry, person))
+            async with aclosing(removing):
+                async for removed in removing:
+                    progress(done := done + len(removed))
+                    if is_late(0.8):
+                        return {"erased": done, "more": True}
     await journals.shelf.erase_all(person)
-    return {"erased": len(keys), "more": False}
+    return {"erased": done, "more": False}
 
 
-async def backfill(turns: Turns, progress: Progress, *, purge_deleted: bool) -> Counter[str]:
-    """Each thread leaves format 1's list as it is done, so this is safe to interrupt."""
-    keys, counts = turns.journals.keys, Counter(threads=0, failed=0, ownerless=0, purged=0)
-    async for key in _keys_in(turns, format1.used(keys)):
-        try:
-            journal = await turns.open(key)
-            while await journal.commit(plans.list_more):
-                pass
-            if journal.state.tombstone:
-                await finish_deleting(journal)
-            counts["threads"] += 1
-        except (UnreadableThreadError, NewerFormatError) as error:
-            logger.error("The thread %s was not listed: %s", key, error.message)
-            counts["failed"] += 1
-        progress(counts["threads"] + counts["failed"])
-    async for key in _keys_in(turns, keys.ownerless):
-        if purge_deleted:
-            await _remove(turns, key, None)
-        counts["purged" if purge_deleted else "ownerless"] += 1
-    return counts
+async def is_known(journals: Journals, person: Principal) -> bool:
+    """Deleted threads leave audit entries, and a message that failed may leave its attachment."""
+    return await _any_in(journals, *_lists_of(journals, person), journals.keys.values_of(person))
 
 
-async def _keys_in(turns: Turns, *lists: str) -> AsyncIterator[str]:
-    for name in lists:
-        async for entry in every_entry(turns.journals.store, name):
-            yield parse_sort_key(entry)[1]
-
-
-async def _remove(turns: Turns, key: str, owner: Principal | None) -> None:
-    journal = await turns.open(key)
+async def remove(turns: Turns, listed: Entry, owner: Principal | None) -> None:
+    """Take a thread out of the store whole."""
+    journal = await turns.open(parse_sort_key(listed)[1])
     try:
         await journal.commit(lambda write: plans.erase(write, owner))
     except UnreadableThreadError:
         await journal.bury_damaged(owner, lambda batches, at: Deleted(whole=True))
     await finish_deleting(journal)
+    # The entry has a title, and is still there if the store had lost its journal.
+    await turns.journals.store.remove(journal.key, EMPTY, [listed.slot])
+
+
+async def _any_in(journals: Journals, *lists: str) -> bool:
+    return any([await journals.store.entries(name, "", 1) for name in lists])
+
+
+def _lists_of(journals: Journals, person: Principal) -> tuple[str, str]:
+    return journals.keys.threads_of(person), journals.keys.deleted_of(person)
+
+
+async def _refuse_if_acting(turns: Turns, person: Principal) -> None:
+    """So that a refusal erases nothing. If time is short, only the newest threads are looked at.
+
+    Each thread is checked again in the write that removes it.
+    """
+
+    async def check(listed: Entry) -> None:
+        with suppress(UnreadableThreadError):
+            await (await turns.open(parse_sort_key(listed)[1])).commit(plans.refuse_if_acting)
+
+    checking = visit(turns.journals.store, turns.journals.keys.threads_of(person), check)
+    async with aclosing(checking):
+        async for _ in checking:
+            if is_late(0.3):
+                return
+
+
+async def _record(journals: Journals, person: Principal, by: Principal) -> None:
+    recorder = Principal(by.id, (), by.tenant, source="erasure")
+    record = journals.open(journals.keys.thread(recorder, new_id("erasure")))
+    await record.commit(lambda write: plans.record_erasure(write, recorder, by, person))
+    await finish_deleting(record)

@@ -1,8 +1,10 @@
-"""The audit trail across threads, a page at a time."""
+"""The audit trail across threads, a page at a time.
 
-import asyncio
+A list says which threads to look at, and the entries are then read from their journals.
+"""
+
 from collections import OrderedDict, defaultdict
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
@@ -14,32 +16,47 @@ from sayso.principal import Principal
 from sayso.stores.base import Head
 from sayso.threads import audit
 from sayso.threads.audit import AuditEntry
+from sayso.threads.bulk import AT_ONCE, SORT_KEY, check_cursor, each_of, is_late, stretches
 from sayso.threads.journal import Journals
-from sayso.threads.lists import every_entry, parse_sort_key
+from sayso.threads.lists import parse_sort_key
 from sayso.threads.pages import MAX_PAGE_BYTES, Page, Span, split_cursor
 from sayso.threads.records import Batch
 
 MAX_ENTRIES = 10_000
 
-_MARKS_A_READ = 100
-#: A page ends after this many threads or marks, even if it is short.
-_MAX_LOOKED_AT = 5_000
-_CACHED_TRAILS = 16
+#: A page ends after this many places, even if it is short.
+_MAX_PLACES = 5_000
+#: A thread with this many batches is kept folded, since it has entries on page after page.
+_LONG_THREAD = 50
+_CACHED_BYTES = 16_000_000
 
-#: Where a group of entries ends, as a cursor, and those entries.
-Group = tuple[str, list[AuditEntry]]
+#: In place of a time, for all of a thread's entries.
+_ALL = "0" * 14
+#: The forms of a cursor: in a tenant's trail, and in one person's.
+_IN_TIME = rf"(?!{_ALL}){SORT_KEY}\.\d+"
+_BY_THREAD = rf"(?={_ALL}){SORT_KEY}\.\d+"
+
+
+class _Place(NamedTuple):
+    """Some of one thread's entries. A cursor names a place, and how many of those were sent."""
+
+    name: str
+    key: str
+    #: Those of this time, or else all.
+    at: str | None = None
 
 
 class _Trail(NamedTuple):
     head: Head
     by_time: dict[str, list[AuditEntry]]
+    size: int
 
 
 class Trails:
     def __init__(self, journals: Journals) -> None:
         self._journals = journals
-        #: A long thread has entries on page after page.
-        self._recent: OrderedDict[str, _Trail] = OrderedDict()
+        self._long: OrderedDict[str, _Trail] = OrderedDict()
+        self._bytes = 0
 
     async def page(
         self,
@@ -50,65 +67,99 @@ class Trails:
         limit: int,
     ) -> Page[AuditEntry]:
         """In order of time. One person's are thread by thread."""
-        after, skip = split_cursor(cursor, limit, MAX_ENTRIES)
-        groups = self._of(owner, span, after) if owner else self._in(tenant, span, after)
+        check_cursor(cursor, _BY_THREAD if owner else _IN_TIME)
+        first, sent = split_cursor(cursor, limit, MAX_ENTRIES)
+        places = self._of(owner, first) if owner else self._in(tenant, span, first, limit)
         page, size, looked_at = list[AuditEntry](), 0, 0
-        async with aclosing(groups):
-            async for end, entries in groups:
-                for index, entry in enumerate(entries[skip:], skip):
-                    size += len(to_json(entry))
+        async with aclosing(places), aclosing(self._entries(places, span)) as found:
+            async for name, entries in found:
+                if looked_at >= _MAX_PLACES or (looked_at and is_late(0.5)):
+                    return Page(page, f"{name}.0")
+                looked_at += 1
+                for index in range(sent if name == first else 0, len(entries)):
+                    size += len(to_json(entries[index]))
                     if page and (len(page) >= limit or size > MAX_PAGE_BYTES):
-                        return Page(page, f"{after}.{index}")
-                    page.append(entry)
-                after, skip, looked_at = end, 0, looked_at + 1
-                if looked_at >= _MAX_LOOKED_AT:
-                    return Page(page, after)
+                        return Page(page, f"{name}.{index}")
+                    page.append(entries[index])
         return Page(page, None)
 
-    async def _in(self, tenant: str | None, span: Span, after: str) -> AsyncGenerator[Group, None]:
+    async def _in(
+        self, tenant: str | None, span: Span, first: str, limit: int
+    ) -> AsyncGenerator[list[_Place], None]:
         store, name = self._journals.store, self._journals.keys.audit(tenant)
-        after = max(after, span.first_sort_key)
-        while read := await store.entries(name, after, _MARKS_A_READ):
-            marks = [mark for mark in read if mark.slot.sort_key < span.end_sort_key]
-            keys = list({parse_sort_key(mark)[1] for mark in marks})
-            trails = dict(zip(keys, await asyncio.gather(*map(self._trail, keys)), strict=True))
-            for mark in marks:
-                after = mark.slot.sort_key
-                yield after, trails[parse_sort_key(mark)[1]].get(mark.value.decode(), [])
-            if len(marks) < _MARKS_A_READ:
-                return
+        # All but its last character sorts just before it.
+        after, size = max(first[:-1], span.first_sort_key), min(max(limit + 1, 100), 1_000)
+        async for marks in stretches(store, name, after, span.end_sort_key, size):
+            yield [
+                _Place(mark.slot.sort_key, parse_sort_key(mark)[1], mark.value.decode())
+                for mark in marks
+                if mark.slot.sort_key >= first
+            ]
 
-    async def _of(self, owner: Principal, span: Span, after: str) -> AsyncGenerator[Group, None]:
-        keys, (since, until) = self._journals.keys, map(iso, span)
-        for letter, name in (("a", keys.threads_of(owner)), ("b", keys.deleted_of(owner))):
-            if letter < after[:1]:
-                continue
-            start = after[1:] if after.startswith(letter) else ""
-            async for listed in every_entry(self._journals.store, name, after=start):
-                trail = await self._trail(parse_sort_key(listed)[1])
-                entries = [e for at, each in trail.items() if since <= at < until for e in each]
-                yield f"{letter}{listed.slot.sort_key}", entries
+    async def _of(self, owner: Principal, first: str) -> AsyncGenerator[list[_Place], None]:
+        """In the order of their keys, since a thread moves on its lists when it is used."""
+        keys, places = self._journals.keys, list[_Place]()
+        for name in (keys.threads_of(owner), keys.deleted_of(owner)):
+            async for listed in stretches(self._journals.store, name):
+                found = (_Place(f"{_ALL}:{key}", key) for _, key in map(parse_sort_key, listed))
+                wanted = {*places, *(place for place in found if place.name >= first)}
+                places = sorted(wanted)[: _MAX_PLACES + 1]
+        yield places
 
-    async def _trail(self, key: str) -> dict[str, list[AuditEntry]]:
-        known, store = self._recent.pop(key, None), self._journals.store
+    async def _entries(
+        self, places: AsyncGenerator[list[_Place], None], span: Span
+    ) -> AsyncGenerator[tuple[str, list[AuditEntry]], None]:
+        since, until = map(iso, span)
+        async for stretch in places:
+            for group, keys in _groups(stretch):
+                trails = dict(zip(keys, await each_of(self._trail, keys), strict=True))
+                for name, key, at in group:
+                    if isinstance(trail := trails[key], str):
+                        yield name, [{"at": at, "event": "unreadable", "key": key, "reason": trail}]
+                    else:
+                        times = [at] if at else [t for t in trail.by_time if since <= t < until]
+                        yield name, [entry for t in times for entry in trail.by_time.get(t, ())]
+
+    async def _trail(self, key: str) -> _Trail | str:
+        """A thread's trail, or why it can't be read."""
+        trail, store = self._long.get(key), self._journals.store
         try:
-            if not known or (await store.read(key, known.head.position)).head != known.head:
-                known = _trail_of(await self._journals.open(key).batches())
+            if not trail or (await store.read(key, trail.head.position)).head != trail.head:
+                trail = _trail_of(await self._journals.open(key).batches())
         except (UnreadableThreadError, NewerFormatError) as error:
-            logger.error("The audit trail leaves out the thread %s: %s", key, error.message)
-            return {}
-        self._recent[key] = known
-        if len(self._recent) > _CACHED_TRAILS:
-            self._recent.popitem(last=False)
-        return known.by_time
+            logger.error("The audit trail lacks the thread %s: %s", key, error.message)
+            return error.message
+        self._keep(key, trail)
+        return trail
+
+    def _keep(self, key: str, trail: _Trail) -> None:
+        if old := self._long.pop(key, None):
+            self._bytes -= old.size
+        if trail.head.position >= _LONG_THREAD:
+            self._long[key] = trail
+            self._bytes += trail.size
+        while self._bytes > _CACHED_BYTES and len(self._long) > 1:
+            self._bytes -= self._long.popitem(last=False)[1].size
+
+
+def _groups(places: Sequence[_Place]) -> Iterator[tuple[Sequence[_Place], list[str]]]:
+    """Runs of places that are in few enough threads to be read at once, with those threads."""
+    start, keys = 0, list[str]()
+    for at, place in enumerate(places):
+        if place.key not in keys:
+            if len(keys) == AT_ONCE:
+                yield places[start:at], keys
+                start, keys = at, []
+            keys.append(place.key)
+    yield places[start:], keys
 
 
 def _trail_of(batches: list[tuple[int, Batch]]) -> _Trail:
     """A thread that format 1 deleted no longer says whose it was, and is left out."""
     thread, entries = audit.fold(batches)
-    trail = _Trail(thread.head, defaultdict(list))
+    by_time = defaultdict[str, list[AuditEntry]](list)
     if owner := thread.last_owner:
         whose = {"owner": owner.id, "owner_source": owner.source, "thread_id": thread.last_id}
         for entry in entries:
-            trail.by_time[entry["at"]].append({**entry, **whose})
-    return trail
+            by_time[entry["at"]].append({**entry, **whose})
+    return _Trail(thread.head, by_time, 1_000 + len(to_json(by_time)))

@@ -1,7 +1,8 @@
 """Tokens: who has used how many, and the limit for a day."""
 
 import math
-from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import aclosing
 from typing import NamedTuple, NotRequired, TypedDict
 
 from pydantic_core import from_json
@@ -9,6 +10,8 @@ from pydantic_core import from_json
 from sayso.errors import RateLimitedError
 from sayso.ids import iso, now
 from sayso.principal import Principal
+from sayso.stores.base import Entry
+from sayso.threads.bulk import ENTRIES_A_READ, SORT_KEY, check_cursor, is_late, stretches
 from sayso.threads.format1 import DAY
 from sayso.threads.journal import Journals
 from sayso.threads.lists import parse_sort_key
@@ -16,8 +19,11 @@ from sayso.threads.pages import Page, Span, split_cursor
 
 GUEST_TOKENS_PER_DAY = 250_000
 
-_ENTRIES_A_READ, _READS_A_PAGE = 10_000, 5
+_MARKS_A_PAGE = 50_000
 _MAX_ROWS = 10_000
+
+#: A row's day, owner, source and model.
+_Names = tuple[str, str, str, str]
 
 
 class UsageRow(TypedDict):
@@ -34,33 +40,45 @@ async def page(
     journals: Journals, tenant: str | None, span: Span, cursor: str | None, *, by_day: bool
 ) -> Page[UsageRow]:
     """Totals for each owner and model. A page covers a stretch of time, so add pages up."""
-    after: str | None = max(split_cursor(cursor)[0], span.first_sort_key)
-    totals: dict[tuple[str, str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
-    for _ in range(_READS_A_PAGE):
-        if after is None or len(totals) >= _MAX_ROWS:
-            break
-        read = await journals.store.entries(journals.keys.usage(tenant), after, _ENTRIES_A_READ)
-        marks = [mark for mark in read if mark.slot.sort_key < span.end_sort_key]
-        for mark in marks:
-            source, owner, models = from_json(mark.value)
-            day = iso(parse_sort_key(mark)[0] / 1000)[:10] if by_day else ""
-            for model, counts in models.items():
-                total = totals[day, owner, source, model]
-                total[:] = [a + b for a, b in zip(total, counts, strict=True)]
-        after = marks[-1].slot.sort_key if len(marks) == _ENTRIES_A_READ else None
-    return Page([_row(*names, *counts) for names, counts in sorted(totals.items())], after)
+    check_cursor(cursor, rf"{SORT_KEY}:\d+")
+    after = max(split_cursor(cursor)[0], span.first_sort_key)
+    totals, seen, more = dict[_Names, UsageRow](), 0, None
+    name = journals.keys.usage(tenant)
+    read = stretches(journals.store, name, after, span.end_sort_key, ENTRIES_A_READ)
+    async with aclosing(read):
+        async for marks in read:
+            add_up(totals, (row for mark in marks for row in _rows(mark, by_day=by_day)))
+            seen += len(marks)
+            is_full = seen >= _MARKS_A_PAGE or len(totals) >= _MAX_ROWS or is_late(0.5)
+            if is_full and len(marks) == ENTRIES_A_READ:
+                more = marks[-1].slot.sort_key
+                break
+    return Page([totals[names] for names in sorted(totals)], more)
 
 
-def _row(day: str, owner: str, source: str, model: str, *counts: int) -> UsageRow:
-    row: UsageRow = {
-        "owner": owner,
-        "source": source,
-        "model": model,
-        "input_tokens": counts[0],
-        "output_tokens": counts[1],
-        "cached_tokens": counts[2],
-    }
-    return {**row, "day": day} if day else row
+def add_up(totals: dict[_Names, UsageRow], rows: Iterable[UsageRow]) -> None:
+    for row in rows:
+        names = (row.get("day", ""), row["owner"], row["source"], row["model"])
+        if (total := totals.setdefault(names, row)) is not row:
+            total["input_tokens"] += row["input_tokens"]
+            total["output_tokens"] += row["output_tokens"]
+            total["cached_tokens"] += row["cached_tokens"]
+
+
+def _rows(mark: Entry, *, by_day: bool) -> Iterator[UsageRow]:
+    source, owner, models = from_json(mark.value)
+    for model, counts in models.items():
+        row: UsageRow = {
+            "owner": owner,
+            "source": source,
+            "model": model,
+            "input_tokens": counts[0],
+            "output_tokens": counts[1],
+            "cached_tokens": counts[2],
+        }
+        if by_day:
+            row["day"] = iso(parse_sort_key(mark)[0] / 1000)[:10]
+        yield row
 
 
 class TokenLimits(NamedTuple):
@@ -81,7 +99,7 @@ async def refusal_if_spent(
     """One read. Each of a person's threads has an entry with its tokens on its last day."""
     at = now()
     today = f"{int(at // DAY):06d}"
-    entries = await journals.store.entries(journals.keys.spent_by(person), today, _ENTRIES_A_READ)
+    entries = await journals.store.entries(journals.keys.spent_by(person), today, ENTRIES_A_READ)
     if sum(int(entry.value) for entry in entries) < limit:
         return None
     told = f"Today's limit of {limit:,} tokens is used up. It starts again at midnight, UTC."

@@ -18,16 +18,19 @@ async def audit(request: Request) -> Response:
     page = await threads.admin.audit(
         principal, _span(request), owner=owner, cursor=cursor, limit=limit
     )
+    behind = await threads.admin.needs_backfill()
     if not is_csv:
-        behind = await threads.admin.needs_backfill()
         return answer({"entries": page.items, "next": page.next, "needs_backfill": behind})
-    from sayso.web.spreadsheet import as_csv
+    from sayso.web.spreadsheet import audit_csv
 
     headers = {**PRIVATE, "content-disposition": 'attachment; filename="audit.csv"'}
+    if behind:
+        headers["x-needs-backfill"] = "true"
     if page.next:
         rest = request.url.include_query_params(cursor=page.next).query
         headers |= {"x-next-cursor": page.next, "link": f'<?{rest}>; rel="next"'}
-    return Response(as_csv(page.items, header=not cursor), 200, headers, "text/csv")
+    is_first = not (cursor or "").strip()
+    return Response(audit_csv(page.items, header=is_first), 200, headers, "text/csv")
 
 
 async def usage(request: Request) -> Response:
