@@ -1,11 +1,13 @@
 """The `sayso` command. Each command imports what it needs when it runs."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from sayso import __version__
+from sayso.cli.operating_arguments import add_commands
 from sayso.errors import SaysoError
 
 APP_HELP = "the app to load (default: api.index:app, or else the example)"
@@ -15,6 +17,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     try:
         options.run(options)
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would fail again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (SaysoError, OSError) as error:
         sys.exit(f"sayso: {error}")
     except KeyboardInterrupt:
@@ -22,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="sayso", description="Run, check and deploy an agent.")
+    parser = argparse.ArgumentParser("sayso", description="Run, deploy and operate an agent.")
     parser.add_argument("--version", action="version", version=f"sayso {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -53,6 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     table = commands.add_parser("create-table", help="create the tables in DynamoDB or Postgres")
     table.add_argument("table", nargs="?", metavar="TABLE", help="default: the one in SAYSO_STORE")
     table.set_defaults(run=_create_table)
+
+    add_commands(commands.add_parser)
     return parser
 
 
