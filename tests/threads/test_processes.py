@@ -20,6 +20,7 @@ LEASE = 2
 
 @pytest.fixture(scope="module", params=["sqlite", "dynamodb", "kv", "postgres"])
 def servers(request, tmp_path_factory):
+    """Postgres is behind PgBouncer. test_postgres_restarts.py also connects to it directly."""
     with contextlib.ExitStack() as stack:
         backend = stack.enter_context(fresh_store(request.param))
         folder = tmp_path_factory.mktemp("effects")
@@ -61,7 +62,7 @@ class Scene:
             await until(lambda: self.effects(place))
             yield task
         finally:
-            hold.unlink()
+            hold.unlink(missing_ok=True)
             await asyncio.gather(task, return_exceptions=True)
 
     def restart(self):
