@@ -1,7 +1,7 @@
 """Serverless LLM agents whose tools wait for a person's approval."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sayso.starting import collector_paused
 
@@ -25,14 +25,20 @@ if TYPE_CHECKING:
     from sayso import webhook as webhook
     from sayso.app import create_app
     from sayso.threads.notices import Notice
+    from sayso.threads.replies import Decided, Reply
+    from sayso.threads.views import ApprovalView
+    from sayso.web.application import App
     from sayso.web.page import Page
 
 __version__ = "0.2.0"
 
 __all__ = [
     "Agent",
+    "App",
     "Approval",
+    "ApprovalView",
     "Context",
+    "Decided",
     "Later",
     "ModelSettings",
     "Notice",
@@ -40,6 +46,7 @@ __all__ = [
     "Page",
     "Principal",
     "Remember",
+    "Reply",
     "SaysoError",
     "Tool",
     "ToolContext",
@@ -64,13 +71,23 @@ __all__ = [
 ]
 
 #: Imported on first use, so that `agent.run` alone loads no web framework.
-_HOMES = {"create_app": "app", "Notice": "threads.notices", "Page": "web.page"}
+_HOMES = {
+    "App": "web.application",
+    "ApprovalView": "threads.views",
+    "Decided": "threads.replies",
+    "Notice": "threads.notices",
+    "Page": "web.page",
+    "Reply": "threads.replies",
+    "create_app": "app",
+}
 
+# A type checker that saw this would take any misspelt name for `Any`.
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    if name in ("mcp", "otel", "testing", "webhook"):
-        return import_module(f"sayso.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'sayso' has no attribute {name!r}")
-    with collector_paused():
-        return getattr(import_module(f"sayso.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name in ("mcp", "otel", "testing", "webhook"):
+            return import_module(f"sayso.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'sayso' has no attribute {name!r}")
+        with collector_paused():
+            return getattr(import_module(f"sayso.{_HOMES[name]}"), name)

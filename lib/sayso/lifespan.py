@@ -6,7 +6,9 @@ from contextlib import AbstractAsyncContextManager, suppress
 from contextvars import Context
 from typing import Any
 
-from sayso.errors import UnavailableError, UnexpectedError, logger
+from sayso.errors import ConfigError, UnavailableError, UnexpectedError, logger
+
+_PATIENCE_SECONDS = 2
 
 
 class Lifespan:
@@ -25,6 +27,11 @@ class Lifespan:
         if self._enter is None:
             return None
         loop = asyncio.get_running_loop()
+        if self._holder is asyncio.current_task() and not self._entered.done():
+            raise ConfigError(
+                "The lifespan started a turn, which would wait for the lifespan for ever. "
+                "Start it in a task of its own."
+            )
         if self._holder is None or self._holder.done() or self._holder.get_loop() is not loop:
             self._entered = loop.create_future()
             self._holder = loop.create_task(self._hold(self._entered), context=Context())
@@ -32,6 +39,12 @@ class Lifespan:
         if problem:
             raise UnavailableError(problem, code="lifespan_failed")
         return deps
+
+    async def try_again(self) -> None:
+        """If the last try failed. One that takes long goes on after this returns."""
+        if self.problem:
+            with suppress(UnavailableError, TimeoutError):
+                await asyncio.wait_for(self.deps(), _PATIENCE_SECONDS)
 
     async def aclose(self) -> None:
         if self._holder and self._holder.get_loop() is asyncio.get_running_loop():

@@ -1,12 +1,29 @@
 """What a notice says, read from its thread."""
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from sayso.conversation.grants import grant
 from sayso.data import present
 from sayso.threads.records import NoticeFacts, OwedNotice
 from sayso.threads.state import Thread
-from sayso.threads.views import View, call_view
+from sayso.threads.views import CallView, View, call_view
+
+
+class CallFacts(CallView):
+    call_id: str
+    #: Present if the call ran under a grant.
+    grant_id: NotRequired[str]
+
+
+class FailureFacts(TypedDict):
+    code: str
+    message: str
+
+
+class TurnFacts(TypedDict):
+    message_id: str
+    text: str
+    error: FailureFacts | None
 
 
 def facts_of(thread: Thread, owed: OwedNotice) -> NoticeFacts:

@@ -3,16 +3,17 @@
 import asyncio
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from sayso import invocation
 from sayso.data import Data
 from sayso.errors import SaysoError, logger
 from sayso.ids import iso, now
 from sayso.threads.journal import Journal
-from sayso.threads.notice_facts import facts_of
+from sayso.threads.notice_facts import CallFacts, TurnFacts, facts_of
 from sayso.threads.records import NoticeType, Notified, OwedNotice
 from sayso.threads.state import Thread
+from sayso.threads.views import ApprovalView, GrantView
 from sayso.threads.write import Write
 from sayso.tools import call_off_loop
 
@@ -31,8 +32,24 @@ class Notice(Data):
     thread_id: str
     #: The approval or the thread on the page. Absolute if `SAYSO_PUBLIC_URL` is set.
     link: str
-    #: The approval, call or reply, as it stands at delivery.
+    #: What it is about, as that stands at delivery. One of the properties has the same, typed.
     data: dict[str, Any]
+
+    @property
+    def approval(self) -> ApprovalView | None:
+        return cast(ApprovalView, self.data) if self.type.startswith("approval.") else None
+
+    @property
+    def call(self) -> CallFacts | None:
+        return cast(CallFacts, self.data) if self.type in ("call.unknown", "grant.used") else None
+
+    @property
+    def grant(self) -> GrantView | None:
+        return cast(GrantView, self.data) if self.type in ("grant.made", "grant.revoked") else None
+
+    @property
+    def turn(self) -> TurnFacts | None:
+        return cast(TurnFacts, self.data) if self.type == "turn.ended" else None
 
 
 class Courier:

@@ -121,6 +121,8 @@ class App(Starlette):
                 self._store_health = (time.monotonic(), None)
             except StoreError as error:
                 self._note(error)
+            # While health is bad, a load balancer sends no turn that would try it again.
+            await self._threads.config.lifespan.try_again()
         lifespan_problem = self._threads.config.lifespan.problem if self._threads else None
         missing = [*self.missing, *filter(None, (self._store_health[1], lifespan_problem))]
         return answer({"ok": not missing, "missing": missing})
@@ -195,6 +197,6 @@ def _cors(origins: tuple[str, ...]) -> list[Middleware]:
         allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["*"],
         allow_credentials=True,
-        expose_headers=["retry-after", "x-should-retry", "x-next-cursor"],
+        expose_headers=["retry-after", "x-should-retry", "x-next-cursor", "x-needs-backfill"],
     )
     return [allowed]
