@@ -1,6 +1,8 @@
 """`create_app(lifespan=)` and `ctx.deps`, and what is closed at shutdown."""
 
 import asyncio
+import os
+import sys
 import threading
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
@@ -17,6 +19,7 @@ from sayso.platforms.aws_lambda import LambdaHandler
 from sayso.stores.threaded import THREAD_NAME
 from sayso.testing import ScriptedModel
 from tests.platforms.on_lambda import SCHEDULED, event_for
+from tests.platforms.runtime_api import runtime
 from tests.support.chat import Chat, client
 from tests.support.desk import REFUND, ok, refused, stop
 from tests.support.desk import desk as desk
@@ -204,6 +207,32 @@ def test_on_lambda_it_is_entered_once_and_outlives_each_invocation(desk):
         handler.loop.run_until_complete(handler.app.threads.aclose())
         handler.loop.close()
         asyncio.set_event_loop(None)
+
+
+STREAMED = """
+import contextlib, itertools, sayso as ai
+from sayso.platforms.aws_lambda import LambdaHandler
+
+entries = itertools.count(1)
+
+@contextlib.asynccontextmanager
+async def lifespan(app):
+    yield f"entry-{next(entries)}"
+
+agent, ann = ai.Agent(instructions=lambda ctx: ctx.deps), ai.Principal("ann")
+model = ai.testing.ScriptedModel(lambda request: request.instructions)
+app = ai.create_app(agent, model=model, authenticate=lambda _: ann, lifespan=lifespan)
+handler = LambdaHandler(app)
+"""
+
+
+def test_and_so_it_is_when_lambda_streams(tmp_path):
+    (tmp_path / "function.py").write_text(STREAMED)
+    command = [sys.executable, "-m", "sayso.platforms.lambda_streaming"]
+    with runtime(command, {**os.environ, "_HANDLER": "function.handler"}, tmp_path) as api:
+        for id in "ab":
+            request = httpx.Request("POST", "/api/chat", json=saying("Hello", id))
+            assert b"entry-1" in api.invoke(event_for(request))
 
 
 async def test_a_bare_run_takes_deps(desk):

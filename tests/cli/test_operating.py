@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
+from pydantic import create_model
 
 import sayso as ai
 from sayso.cli import main
@@ -123,7 +124,12 @@ def test_an_operator_finds_reads_exports_totals_and_erases(run, backend):
     listed = objects(run("threads", "--owner", " ann ", "--format", "JSON"))
     assert [(t["id"], t["title"]) for t in listed] == [("t2", "a toaster"), ("t1", "a kettle")]
     shown = run("threads", "--owner", "ann", "t1")
-    assert all(text in shown.out for text in ('refund {"note":"a kettle"}', "Paid for", "Done."))
+    said = ["a kettle", 'refund {"note":"a kettle"}', "refund: approved, fay voted"]
+    assert [line.split("  ")[-1] for line in shown.lines[1:]] == [
+        *said,
+        "Paid for a kettle",
+        "Done.",
+    ]
 
     rows = csv_rows(run("audit", "--format", "csv", "--since", "2020/1").out)
     assert [row["thread_id"] for row in rows] == [*["t1"] * 4, *["t2"] * 4, "t1"]
@@ -154,6 +160,29 @@ def test_a_backfill_completes_the_export_and_can_be_repeated(run, backend):
     assert "--purge-deleted" in run("erase", "ann", "--yes").err
     assert run("backfill", "--purge-deleted").lines[-1] == "Deleted threads purged: 1"
     assert "--purge-deleted" not in run("erase", "ann", "--yes").err
+
+
+def test_a_thread_shows_attachments_big_values_questions_and_sleeps(run, backend):
+    @ai.tool(reentrant=True)
+    async def wait(ctx: ai.ToolContext):
+        await ctx.sleep(3600)
+
+    @ai.tool(reentrant=True)
+    async def ask():
+        await ai.hook("colour", payload=create_model("Colour", name=str))
+
+    async def talk():
+        model = ScriptedModel([[call("wait"), call("ask")]])
+        app = ai.create_app(ai.Agent([wait, ask]), model=model)
+        file = ai.messages.FilePart(url="data:text/plain,hi", media_type="text/plain", filename="a")
+        async with app.running():
+            await app.threads.send(ANN, "t", ai.user_message("x" * 100_000, file))
+
+    asyncio.run(talk())
+    rows = objects(run("threads", "--owner", "ann", "t", "--format", "json"))
+    assert [row["text"] for row in rows[:2]] == ["x" * 100_000, "a"]
+    waits = {row["kind"]: row["text"] for row in rows[4:]}
+    assert waits == {"time": "wait: pending", "question": "colour: pending"}
 
 
 def test_the_guides_commands_run(run, backend):

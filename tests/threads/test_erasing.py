@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 import sayso as ai
-from sayso.errors import StoreError
+from sayso.errors import ConflictError, StoreError
 from sayso.invocation import Invocation
 from sayso.threads.keys import Keys
 from tests.support.desk import REFUND, ok, refused
@@ -124,6 +124,19 @@ async def test_it_is_refused_while_a_call_runs_or_awaits_its_callback(desk):
     await desk.start().threads.complete(tokens[0], "Deployed")
     await desk.wake()
     assert ok(await http.delete("/api/people/ann"))["erased"] == 3
+
+
+async def test_stop_clears_the_way_when_a_call_waits_for_good(desk):
+    @desk.tool(reentrant=True)
+    async def wait(ctx: ai.ToolContext):
+        await ctx.sleep(10**9)
+
+    await desk.chat(id="t").say("wait()")
+    threads = desk.start().threads
+    with pytest.raises(ConflictError, match="thread 't'"):
+        await threads.admin.erase(DPO, ANN)
+    await threads.stop(ANN, "t")
+    assert (await threads.admin.erase(DPO, ANN))["erased"] == 1
 
 
 async def test_their_votes_stay_and_their_approvals_can_no_longer_be_given(desk):

@@ -12,6 +12,7 @@ from sayso.errors import NotFoundError
 from sayso.ids import iso, now
 from sayso.messages import Message
 from sayso.principal import Principal
+from sayso.threads.access import any_wait
 from sayso.threads.pages import MAX_PAGE, Item, Page
 from sayso.threads.usage import add_up
 from sayso.threads.views import View
@@ -89,14 +90,16 @@ async def _list(operator: Operator, owner: Principal, form: str) -> None:
 async def _conversation(operator: Operator, owner: Principal, thread_id: str, form: str) -> None:
     thread = await operator.admin.read(operator.principal, owner, thread_id)
     rows, journal = Rows(form, ("at", "from", "kind", "text")), operator.threads.journal_of(thread)
-    messages = View(thread, operator.principal).messages(thread.history.messages)
+    view = View(thread, operator.principal)
+    messages = view.messages(thread.history.messages)
     for start in range(0, len(messages), 20):
         whole = await journal.fill(thread, messages[start : start + 20])
-        rows.add([row for message in whole for row in _rows_of(message)])
+        rows.add([row for message in whole for row in _rows_of(message, view)])
     note(f"The thread is {thread.status(now())}. This reading is in its audit trail.")
 
 
-def _rows_of(message: Message) -> Iterator[Row]:
+def _rows_of(message: Message, view: View) -> Iterator[Row]:
+    """What was said and called, then what it waited for, and then the results."""
     about = {
         "at": iso(message.created_at),
         "from": "sub-agent" if message.parent_call_id else message.role,
@@ -106,9 +109,12 @@ def _rows_of(message: Message) -> Iterator[Row]:
             yield {**about, "kind": "text", "text": part.text}
         elif part.type == "file":
             yield {**about, "kind": "file", "text": part.filename or part.media_type}
-        elif part.type == "hook":
-            yield {**about, "kind": part.kind, "text": f"{part.hook_id} is {part.status}"}
         elif part.type == "tool-call":
             yield {**about, "kind": "call", "text": f"{part.name} {text_of(part.args)}"}
-            if result := part.result:
-                yield {**about, "from": part.name, "kind": result.status, "text": result.text}
+    for wait in message.hooks:
+        shown = view.approval(any_wait(view.thread, wait.hook_id))
+        votes = "".join(f", {vote['by']} voted" for vote in shown["votes"])
+        yield {**about, "kind": wait.kind, "text": f"{wait.label}: {shown['status']}{votes}"}
+    for call in message.calls:
+        if result := call.result:
+            yield {**about, "from": call.name, "kind": result.status, "text": result.text}
