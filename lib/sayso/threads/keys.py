@@ -64,7 +64,7 @@ class Keys:
         return wide(f"{self.app}:audit:{_digest(tenant)}", 48)
 
     def usage(self, tenant: str | None) -> str:
-        return wide(f"{self.app}:usage:{_digest(tenant)}", 32)
+        return wide(f"{self.app}:usage:{_digest(tenant)}", 64)
 
     def values_of(self, owner: Principal) -> str:
         """The big values of a person's threads, by their keys, which begin with their thread's."""

@@ -68,7 +68,7 @@ class Turn(Host):
         self.opening: Plan[None] | None = None
         #: Set once that claim is stored, or never will be.
         self.opened = asyncio.Event()
-        self.has_claimed = False
+        self.has_tried = self.has_claimed = False
         #: How it ended, or the last of the turns that it handed the thread on to.
         self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._config = config
@@ -215,14 +215,20 @@ class Turn(Host):
         return plan
 
     async def _commit(self, plan: Plan[Value]) -> Value:
-        """A result that can't be saved becomes an unknown outcome, so it is worth a few tries."""
-        pauses = iter(_RETRY_SECONDS)
+        """A result that can't be saved becomes an unknown outcome, so it is worth a few tries.
+
+        Before the claim is stored nothing has run, and the voter is better told at once.
+        """
+        if self.opening and self.unsaved_because:
+            raise self.unsaved_because
+        pauses, self.has_tried = iter(() if self.opening else _RETRY_SECONDS), True
         while True:
             try:
                 value = await self.journal.commit(plan)
                 break
-            except StoreError:
+            except StoreError as error:
                 if (pause := next(pauses, None)) is None:
+                    self.unsaved_because = error if self.opening else None
                     raise
                 await asyncio.sleep(pause)
         self.opening, self.has_claimed = None, True

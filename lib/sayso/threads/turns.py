@@ -109,7 +109,9 @@ class Turns:
         with suppress(TimeoutError):
             async with asyncio.timeout(MERGE_SECONDS):
                 await turn.opened.wait()
-        if not turn.opened.is_set():
+        if turn.has_tried:
+            await turn.opened.wait()
+        elif not turn.opened.is_set():
             with suppress(FencedError):
                 await turn.save([])
         if turn.unsaved_because and not turn.has_claimed:
