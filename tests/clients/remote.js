@@ -24,6 +24,7 @@ async function open({ version, url, token, id, messages, when }) {
   const predicates = {
     approvals: ai.lastAssistantMessageIsCompleteWithApprovalResponses,
     tools: ai.lastAssistantMessageIsCompleteWithToolCalls,
+    decided: ({ messages }) => messages.at(-1).parts.some((p) => p.state === "approval-responded"),
     continue: ({ messages }) => messages.at(-1)?.metadata?.continue === true,
   };
   const seen = { requests: 0, toolCalls: [] };

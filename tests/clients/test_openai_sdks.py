@@ -1,6 +1,7 @@
 """OpenAI's Python and JavaScript SDKs against a running server."""
 
 import json
+import re
 
 import httpx
 import openai
@@ -48,13 +49,13 @@ class Sdk:
         return self.messages[-1]
 
     def _javascript(self, body, seconds):
-        where = {"url": self.user.url, "token": self.user.name}
+        where = {"url": self.user.url, "token": self.user.token}
         options = {"timeout": int(seconds * 1000), "maxRetries": 4}
         return self._node("complete", **where, options=options, stream=self._stream, body=body)
 
     def _python(self, body, seconds):
         plain = openai.DefaultHttpxClient(verify=False)  # Loading certificates is slow.
-        where = {"base_url": f"{self.user.url}/v1", "api_key": self.user.name, "max_retries": 4}
+        where = {"base_url": f"{self.user.url}/v1", "api_key": self.user.token, "max_retries": 4}
         try:
             with openai.OpenAI(**where, timeout=seconds, http_client=plain) as client:
                 if not self._stream:
@@ -120,9 +121,52 @@ def test_an_approval_that_needs_someone_else(sdk):
     assert (sdk.again()["content"], sdk.user.ran) == ("Done. ", ["wire:1"])
 
 
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_call_two_levels_down(sdk, approved):
+    asked = sdk.say("Sure. clerk[Hm look:1 | teller[pay:2]] | Paid")
+    [call] = asked["tool_calls"]
+    assert json.loads(call["function"]["arguments"]) == {
+        "tool": "pay",
+        "input": {"n": 2},
+        "agent": "teller",
+        "agents": [
+            {"name": "clerk", "task": "Hm look:1 | teller[pay:2]"},
+            {"name": "teller", "task": "pay:2"},
+        ],
+    }
+    assert (asked["content"], sdk.completion["usage"]["total_tokens"]) == ("Sure. ", 4 * 13)
+    assert sdk.answer({"approved": approved})["content"] == sdk.again()["content"] == "Paid "
+    assert sdk.completion["usage"]["total_tokens"] == 3 * 13
+    assert sdk.user.ran == ["look:1"] + ["pay:2"] * approved
+
+
+@pytest.mark.parametrize("script", ["wire:1", "job:1", "clerk[teller[wire:1]]"])
+def test_the_chat_goes_on_and_the_next_completion_begins_with_the_later_reply(sdk, script):
+    first = sdk.say(script)
+    thread_id = sdk.completion["conversation_id"]
+    assert sdk.say("Meanwhile", temperature=0.7)["content"] == "Meanwhile "
+    assert "`temperature`" in sdk.messages[-1]["notices"][0]
+    if "wire" in script:
+        sdk.user.decide(first["tool_calls"][0]["id"], granted=True)
+    else:
+        sdk.user.finish(1, thread_id=thread_id)
+    assert sdk.say("Next")["content"] == "Report. \n\nNext "
+    assert (sdk.say("Last")["content"], len(sdk.user.ran)) == ("Last ", 1)
+
+
+def test_a_guest_is_told_that_a_request_waits_and_how_it_ended(runtime, guest, stream):
+    sdk = Sdk(runtime, guest, stream)
+    waiting = sdk.say("clerk[wire:1]")
+    assert waiting["content"].startswith("[Your request waits for staff.")
+    guest.decide(waiting["waiting_for"][0], granted=False, reason="Fraud")
+    ended = "[Your request to staff has ended. This was not approved.]"
+    assert sdk.say("Well?")["content"] == f"{ended}\n\nDone. \n\nWell? "
+    assert not re.search("clerk|wire|finance|Fraud", str(sdk.messages[1:]))
+
+
 def test_errors_parse(sdk, stream):
-    with pytest.raises(ClientError, match="`temperature`") as refused:
-        sdk.say("Hello", temperature=0)
+    with pytest.raises(ClientError, match="`n`") as refused:
+        sdk.say("Hello", n=2)
     assert (refused.value.status, refused.value.code) == (400, "unsupported_parameter")
     with pytest.raises(ClientError, match="The model is down") as failed:
         sdk.say("look:1 | ! Done.")
@@ -141,6 +185,8 @@ def test_the_sdks_retry_after_a_timeout_runs_no_tool_twice(runtime, user):
     [
         ("pay:1 pay:2 | pay:3", {"approved": True}, "Done.", ["pay:1", "pay:2", "pay:3"]),
         ("pay:1", {"approved": False}, "Done.", []),
+        ("clerk[teller[pay:1 | pay:2]] pay:3", True, "Done.", ["pay:1", "pay:2", "pay:3"]),
+        ("job:1 clerk[pay:2]", True, "still at work", ["job:1", "pay:2"]),
         ("wire:1", {"approved": True}, "role 'finance'", []),
         ("pair:1 pay:2", {"approved": True}, "someone else", ["pay:2"]),
     ],
@@ -150,7 +196,7 @@ def test_run_tools_comes_to_an_end(node, user, stream, script, answer, content, 
     where = {"url": user.url, "token": user.name, "stream": stream}
     ended = node("runTools", **where, body=body, answers={"request_approval": answer})
     assert content in ended["content"]
-    assert (ended["requests"], user.ran) == (2 + script.count("|"), ran)
+    assert (ended["requests"], sorted(user.ran)) == (2 + script.count("|"), ran)
 
 
 def test_run_tools_without_the_function_approves_nothing(node, user, stream):

@@ -126,6 +126,13 @@ def test_a_client_side_tool_after_a_denial(tab):
     assert check(tab.output("locate:2", output="Oslo"), 3).text == "Done."
 
 
+@pytest.mark.parametrize("when", [["decided"]])
+def test_a_client_that_sends_each_decision_at_once_does_not_loop(tab):
+    tab.say("clerk[pay:1 | pay:2]").decide("pay:1", False)
+    assert (tab.states[1:], tab.requests) == (["output-denied", "approval-requested"], 3)
+    assert check(tab.decide("pay:2", True), 4).text == "Done."
+
+
 def test_what_its_tools_emit_comes_once(tab):
     check(tab.say("clerk[show:0 | pay:1 | show:0 | pay:2] show:0"), 1)
     check(check(tab.decide("pay:1", True), 2).decide("pay:2", True), 3)

@@ -104,7 +104,7 @@ def test_a_sub_agent_of_an_earlier_reply_asks_the_owner(tab, version):
 
 def test_a_later_reply_is_not_regenerated(tab):
     tab.say("job:1").say("Meanwhile").user.finish(1)
-    assert "follows no message" in tab.reloaded().act("regenerate").error
+    assert "Reload it" in tab.reloaded().act("regenerate").error
     assert texts(tab.reloaded())[-2:] == ["Meanwhile", "Report."]
 
 

@@ -145,7 +145,7 @@ def test_a_reader_holds_the_history_at_each_pause_and_sends_only_its_answers(tre
     while True:
         moments = [(run.shown(steps, guest), {}) for steps in run.to_a_pause()]
         at = random.randrange(len(moments))
-        if random.random() < 0.5:
+        if was_cut := random.random() < 0.5:
             reader.read(moments[random.randint(0, at) : at + 1], limit=random.randint(0, 20))
         reader.read([*moments[at:-1][:: random.randint(1, 3)], moments[-1]])
         [stored] = from_chat_messages(moments[-1][0])
@@ -159,7 +159,7 @@ def test_a_reader_holds_the_history_at_each_pause_and_sends_only_its_answers(tre
         if not waits:
             break
         asked = [wait for wait in waits if not wait.needs_others]
-        if was_away or random.random() < 0.2:
+        if was_away or was_cut or random.random() < 0.2:
             reader.parts = stored["parts"]
         for wait in asked:
             answer(reader, wait, run.verdicts[wait.hook_id])

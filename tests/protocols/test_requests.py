@@ -27,7 +27,10 @@ REPLY = {
         {**CALL, "state": "approval-responded", "approval": {"id": "a", "approved": True}},
         {**CALL, "state": "output-error", "errorText": "No"},
         {**CALL, "state": "output-available", "output": {"a": [1]}},
+        {**CALL, "state": "output-available", "output": vercel.WAITING},
         {"type": "data-row", "data": 1},
+        {"type": "data-agent", "id": "s", "data": {"agent": "clerk", "calls": []}},
+        {"type": "source-url", "sourceId": "s", "url": "https://a.example"},
     ],
 }
 CONTENT = [
@@ -36,6 +39,7 @@ CONTENT = [
     {"type": "file", "file": {"file_data": "aGk=", "filename": "a.pdf"}},
 ]
 ASKED = {"role": "assistant", "content": None, "tool_calls": [{"id": "a", "type": "function"}]}
+WAITS = {"role": "assistant", "content": "[Reference: a]", "waiting_for": ["a"]}
 ANSWER = {"role": "tool", "tool_call_id": "a", "content": '{"approved": true}'}
 OPTIONS = {
     "stream": False,
@@ -53,6 +57,7 @@ OPENAI_BODIES = [
     {"messages": [{"role": "system", "content": "x"}, {"role": "user", "content": CONTENT}]},
     {"messages": [{"role": "user", "content": "pay:1"}, ASKED, ANSWER], **OPTIONS},
     {"messages": [ASKED, ANSWER, {"role": "user", "content": "Hi"}], **OPTIONS},
+    {"messages": [{"role": "user", "content": CONTENT}, WAITS, {"role": "user", "content": "Hi"}]},
 ]
 
 names = st.sampled_from(
@@ -149,31 +154,33 @@ def content(*parts):
 @pytest.mark.parametrize(
     ("name", "default", "other"),
     [
-        ("temperature", 1.0, 0),
-        ("top_p", 1, 0.5),
         ("n", 1, 2),
-        ("frequency_penalty", 0.0, 1),
-        ("presence_penalty", 0, 1),
-        ("max_tokens", None, 100),
-        ("max_completion_tokens", None, 100),
-        ("seed", None, 0),
-        ("stop", [], ["\n"]),
         ("logprobs", False, True),
-        ("logit_bias", {}, {"1": 1}),
         ("response_format", {"type": "text"}, {"type": "json_object"}),
         ("tool_choice", "auto", "none"),
-        ("parallel_tool_calls", True, False),
         ("functions", [], [{"name": "f"}]),
         ("modalities", ["text"], ["text", "audio"]),
-        ("reasoning_effort", "medium", "high"),
-        ("web_search_options", None, {}),
-        ("top_k", None, 5),
     ],
 )
-def test_a_parameter_that_would_change_the_answer_is_named(name, default, other):
-    assert openai.parse_request(chat(**{name: default}, user="u", store=False)).unanswered == 1
+def test_a_parameter_that_asks_for_another_kind_of_response_is_refused(name, default, other):
+    assert openai.parse_request(chat(**{name: default}, user="u", store=False)).notices == []
     with pytest.raises(BadRequestError, match=f"`{name}`"):
         openai.parse_request(chat(**{name: other}))
+
+
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        *({"temperature": 0}, {"top_p": 0.5}, {"frequency_penalty": 1}, {"seed": 0}),
+        *({"max_tokens": 100}, {"max_completion_tokens": 100}, {"stop": ["\n"]}),
+        *({"parallel_tool_calls": False}, {"reasoning_effort": "high"}, {"logit_bias": {"1": 1}}),
+        *({"top_k": 5}, {"repetition_penalty": 1.1}, {"chat_id": "c"}),
+    ],
+    ids=str,
+)
+def test_any_other_parameter_is_ignored_and_named(parameter):
+    [notice], [name] = openai.parse_request(chat(**parameter)).notices, parameter
+    assert f"`{name}`" in notice
 
 
 @pytest.mark.parametrize(

@@ -11,59 +11,13 @@ import pytest
 from pydantic import BaseModel, Field
 
 import sayso as ai
+from sayso.conversation.draft import cut
 from sayso.stores.memory import MemoryStore
 from tests.clients import served as desk
+from tests.clients.caller import NO, PATH, YES, Caller, ids, refusal, tool
 from tests.support.chat import chunks_of, client, make_app
 
 pytestmark = pytest.mark.timeout(60)
-
-PATH = "/v1/chat/completions"
-YES, NO = '{"approved": true}', '{"approved": false}'
-
-
-class Caller:
-    def __init__(self, app, name=None):
-        self.app, self.name = app, name or uuid.uuid4().hex
-        self.http, self.ran = client(app, self.name), desk.ran[self.name]
-
-    async def post(self, *messages, retries=0, **parameters):
-        listed = [{"role": "user", "content": m} if isinstance(m, str) else m for m in messages]
-        body = {"model": "any", "messages": listed, **parameters}
-        headers = {"x-stainless-retry-count": str(retries)}
-        return await self.http.post(PATH, json=body, headers=headers)
-
-    async def ask(self, *messages, **parameters):
-        response = await self.post(*messages, **parameters)
-        assert response.status_code == 200, response.text
-        self.thread_id = response.json()["conversation_id"]
-        return response.json()["choices"][0]["message"]
-
-    async def sent(self, *messages, **parameters):
-        """What the model is sent for a further message."""
-        return json.loads((await self.ask(*messages, "?", **parameters))["content"])["sent"]
-
-    async def started(self, *messages):
-        """A request whose `hold` call is running."""
-        request = asyncio.create_task(self.ask(*messages))
-        while not self.ran:
-            await asyncio.sleep(0.001)
-        return request
-
-    async def review(self, id, **verdict):
-        reviewer = ai.Principal("rita", ["reviewer", "finance"])
-        return await self.app.threads.decide(reviewer, id, **verdict)
-
-
-def ids(message):
-    return [call["id"] for call in message.get("tool_calls", ())]
-
-
-def tool(id, content=YES):
-    return {"role": "tool", "tool_call_id": id, "content": content}
-
-
-def refusal(response):
-    return response.status_code, response.json()["error"]["code"]
 
 
 @pytest.fixture
@@ -384,4 +338,64 @@ async def test_the_apps_own_fields_reach_the_agent():
     ann = Caller(make_app(agent, desk.Puppet(), context=Context))
     assert json.loads((await ann.ask("?", shop="Acme"))["content"])["instructions"] == "Acme"
     assert refusal(await ann.post("?")) == (422, "invalid_input")
-    assert refusal(await ann.post("?", shop="Acme", top_k=5)) == (400, "unsupported_parameter")
+    [notice] = (await ann.ask("?", shop="Acme", top_k=5))["notices"]
+    assert "`top_k`" in notice and "shop" not in notice
+
+
+async def test_what_chat_uis_send_is_ignored_and_named(ann):
+    sent = {"temperature": 0.7, "max_tokens": 1, "stop": ["l"], "seed": None, "n": 1}
+    said = ["Ignored: `temperature`, `max_tokens`, `stop`. The agent's own settings apply."]
+    whole = await ann.ask("Hello all", **sent)
+    assert (whole["content"], whole["notices"]) == ("Hello all ", said)
+    assert (await ann.streamed("Hello all", **sent))["notices"] == said
+    assert "notices" not in await ann.ask("Hello")
+
+
+class Total(BaseModel):
+    total: int
+
+
+@pytest.mark.parametrize("role", ["user", "guest"])
+@pytest.mark.parametrize("way", ["ask", "streamed"])
+async def test_a_typed_answer_that_was_corrected_is_left_out(role, way):
+    ann = Caller(make_app(ai.Agent(output=Total), desk.Puppet()), role=role)
+    asyncio.get_running_loop().call_later(0.1, desk.held[ann.name].set)
+    script = f'Forty ...{ann.name} or so | {{"total":40}}'
+    answer = await getattr(ann, way)(script, response_format={"type": "json_object"})
+    assert json.loads(answer["content"]) == {"total": 40}
+    failed = chunks_of(await ann.post("Forty | Fifty | Sixty", stream=True))
+    assert (failed[-1]["error"]["code"], "Sixty" in str(failed)) == ("invalid_output", False)
+
+
+async def test_a_sub_agents_correction_takes_nothing_from_the_answer():
+    counter = ai.Agent(output=Total).as_tool("count", "Counts.")
+    ann = Caller(make_app(ai.Agent(tools=[counter]), desk.Puppet()))
+    answer = await ann.ask('Sure. count[Forty | {"total":40}]')
+    assert (answer["content"], answer.get("notices")) == ("Sure. \n\nDone. ", None)
+
+
+@pytest.mark.parametrize("way", ["ask", "streamed"])
+async def test_a_step_that_broke_off_is_left_out_or_marked(way):
+    class Cut(desk.Puppet):
+        async def generate(self, request, draft):
+            draft.text("The total is 4")
+            await asyncio.sleep(0.1)
+            raise cut()
+
+    ann = Caller(make_app(ai.Agent(), [Cut(), desk.Puppet()]))
+    fragment = "The total is 4\n\n[The answer broke off here.]\n\n" * (way == "streamed")
+    assert (await getattr(ann, way)("It is 42."))["content"] == f"{fragment}It is 42. "
+
+
+async def test_a_streamed_retry_has_no_fragment(ann):
+    assert (await ann.post("look:1 | Half ! whole")).status_code == 500
+    answer = await ann.streamed("look:1 | Half ! whole", retries=1)
+    assert (answer["content"], answer.get("notices")) == ("Half whole ", None)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_guest_is_not_told_why_a_turn_failed(stream):
+    guest = Caller(desk.make(), role="guest")
+    failed = await guest.post("look:1 | !", stream=stream)
+    assert "could not finish" in failed.text and "down" not in failed.text
+    assert stream or (failed.status_code, failed.headers["x-should-retry"]) == (500, "false")

@@ -17,15 +17,13 @@ from typing import Any, NamedTuple
 from sayso import events
 from sayso.conversation.calls import Call, calls_of
 from sayso.conversation.draft import Draft
+from sayso.conversation.remarks import remark
 from sayso.events import Event
 from sayso.messages import ApprovalWait, DataPart, Message, Part, TextPart, ToolCallPart, Wait
 
 #: Follows the words of a step that didn't finish, so that nobody takes them for a whole answer.
 BROKE_OFF = "\n\n[The answer broke off here.]"
-_BROKE_OFF_PARTS = (
-    TextPart(text=BROKE_OFF),
-    DataPart(name="notice", data={"code": "cut_off", "message": "The answer broke off here."}),
-)
+_BROKE_OFF_PARTS = (TextPart(text=BROKE_OFF), remark("cut_off"))
 
 
 class Stage(IntEnum):
@@ -65,6 +63,7 @@ class Replay:
         self._known = list(known)
         self._shows_decisions = shows_decisions
         self._calls = {id: call for step in known for id, call in step.calls.items()}
+        self._had = {id for id, call in self._calls.items() if call.stage >= Stage.READY}
         self._steps: Sequence[Message] | None = None
         #: Each step as it was last told, by its id.
         self._seen: dict[str, Message] = {}
@@ -120,7 +119,8 @@ class Replay:
                 yield events.ToolWaitingEvent(tool_call_id=call.id)
             elif self._is_outdated(call, resumes=resumes):
                 yield self._input(call)
-        if len(family) == 1 or all(wait.needs_others for wait in asked):
+        # A request that brought no new question gets them, in case they are why it was sent.
+        if len(family) == 1 or all(w.needs_others or w.tool_call_id in self._had for w in asked):
             yield from self._tell_denials()
         yield from self._leave_step()
         if not (resumes or open) and (calls or self._may_hold_cut_calls(family)):

@@ -4,7 +4,7 @@ A client takes every tool call for its own to answer, so the server's calls are 
 it gets are the hooks still open when the reply comes to a stop.
 """
 
-from collections.abc import AsyncIterable, AsyncIterator, Container, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Container, Iterable, Iterator
 from typing import Any
 
 from sayso import events
@@ -14,7 +14,9 @@ from sayso.events import Event
 from sayso.ids import new_id, now
 from sayso.messages import Usage, Wait
 from sayso.protocols.handler import ProtocolHandler, Wire
-from sayso.protocols.openai.hooks import call_of
+from sayso.protocols.openai.asides import Aside, awaiting, with_reference
+from sayso.protocols.openai.hooks import call_of, is_asked_of_clients
+from sayso.protocols.openai.retractions import Retractions, notice_code
 from sayso.protocols.sse import DONE
 
 _FINISH_REASONS: dict[str | None, str] = {"length": "length", "content-filter": "content_filter"}
@@ -26,7 +28,10 @@ _UNFINISHED = events.ErrorEvent(
 
 
 class OpenAIProtocolHandler(ProtocolHandler):
-    """`withheld` has the ids of hooks that the client has done all it can about."""
+    """`withheld` has the ids of hooks that the client has done all it can about.
+
+    `agents_of` gives the name and task of each sub-agent that a hook is inside.
+    """
 
     def __init__(
         self,
@@ -35,6 +40,7 @@ class OpenAIProtocolHandler(ProtocolHandler):
         include_usage: bool = False,
         conversation_id: str | None = None,
         withheld: Container[str] = (),
+        agents_of: Callable[[Wait], list[Any]] = lambda hook: [],
     ) -> None:
         self._head = {
             "id": new_id("chatcmpl"),
@@ -45,6 +51,8 @@ class OpenAIProtocolHandler(ProtocolHandler):
         self._ours = present(conversation_id=conversation_id)
         self._include_usage = include_usage
         self._withheld = withheld
+        self._agents_of = agents_of
+        self._awaited: list[Aside] = []
         self._open: dict[str | None, Wait] = {}
         self._names: dict[str, str] = {}
         self._notices: list[str] = []
@@ -62,7 +70,8 @@ class OpenAIProtocolHandler(ProtocolHandler):
         """The same reply as one `chat.completion`. Raises SaysoError if it ends in an error."""
         message: dict[str, Any] = {"refusal": None}
         words, reason = [], None
-        for wire in (wire for event in stream for wire in self.wires(event) if wire != DONE):
+        kept = Retractions(whole_steps=True).without(stream)
+        for wire in (wire for event in kept for wire in self.wires(event) if wire != DONE):
             for choice in wire.get("choices", ()):
                 message.update(choice["delta"])
                 words.append(choice["delta"].get("content", ""))
@@ -100,8 +109,14 @@ class OpenAIProtocolHandler(ProtocolHandler):
                 yield self._aside(f"{name}: {event.tool_output}")
             case events.HookEvent():
                 self._note(event.hook)
-            case events.DataEvent(data_type="notice", data={"message": str(notice)}):
+            case events.DataEvent(data_type="notice", data={"message": str(notice)}, id=None):
                 self._notices.append(notice)
+                if notice_code(event) == "invalid_output":
+                    yield self._aside(notice)
+            case Aside(waits_for=None):
+                yield self._aside(event.text)
+            case Aside():
+                self._awaited.append(event)
             case events.AbortEvent():
                 yield self._aside("The turn was stopped.")
             case events.ErrorEvent():
@@ -124,13 +139,13 @@ class OpenAIProtocolHandler(ProtocolHandler):
 
     def _finish(self, event: events.MessageEndEvent) -> Iterator[Wire]:
         hooks = self._open.values()
-        awaited = [hook for hook in hooks if self._is_for_others(hook)]
-        asked = [hook for hook in hooks if not self._is_for_others(hook)]
-        for hook in () if asked else awaited:
-            yield self._aside(f"{_awaiting(hook)} Send this request again later for the outcome.")
+        awaited = [*(awaiting(hook) for hook in hooks if not self._asks(hook)), *self._awaited]
+        asked = [call_of(hook, self._agents_of(hook)) for hook in hooks if self._asks(hook)]
+        for aside in () if asked else awaited:
+            yield self._aside(with_reference(aside))
         last = present(
-            tool_calls=[{"index": n, **call_of(hook)} for n, hook in enumerate(asked)] or None,
-            waiting_for=[hook.hook_id for hook in awaited] or None,
+            tool_calls=[{"index": n, **call} for n, call in enumerate(asked)] or None,
+            waiting_for=[aside.waits_for for aside in awaited] or None,
             notices=self._notices or None,
         )
         if last:
@@ -141,8 +156,8 @@ class OpenAIProtocolHandler(ProtocolHandler):
         if self._include_usage:
             yield {**self._head, "choices": [], "usage": _tokens(self._usage)}
 
-    def _is_for_others(self, hook: Wait) -> bool:
-        return hook.hook_id in self._withheld or hook.kind in ("callback", "time")
+    def _asks(self, hook: Wait) -> bool:
+        return is_asked_of_clients(hook) and hook.hook_id not in self._withheld
 
     def _fail(self, error: events.ErrorEvent) -> Wire:
         self._error = error
@@ -155,7 +170,6 @@ class OpenAIProtocolHandler(ProtocolHandler):
         return self._chunk({"content": gap + text})
 
     def _aside(self, text: str) -> Wire:
-        """The server's own word, where the user must learn what the model may not say."""
         self._needs_gap = True
         chunk = self._words(f"[{text}]")
         self._needs_gap = True
@@ -163,15 +177,6 @@ class OpenAIProtocolHandler(ProtocolHandler):
 
     def _chunk(self, delta: dict[str, Any], reason: str | None = None) -> dict[str, Any]:
         return {**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
-
-
-def _awaiting(hook: Wait) -> str:
-    if not hook.asks_people:
-        return f"{hook.label} has started, and is still at work."
-    who = f"someone with the role {hook.role!r}" if hook.role else "someone else"
-    if hook.kind == "question":
-        return f"The question {hook.label} waits for an answer from {who}."
-    return f"{hook.label} has not run. It waits for approval by {who}."
 
 
 def _tokens(usage: Usage) -> dict[str, Any]:

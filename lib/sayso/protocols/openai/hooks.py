@@ -1,6 +1,7 @@
 """A hook goes out as a tool call with the hook's id, and is answered by a `tool` message."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic_core import to_json
@@ -16,13 +17,20 @@ APPROVAL = "request_approval"
 QUESTION = "request_input"
 
 
-def call_of(hook: Wait) -> dict[str, Any]:
+def is_asked_of_clients(hook: Wait) -> bool:
+    """A callback or a time is nobody's to answer."""
+    return hook.asks_people or hook.kind == "client"
+
+
+def call_of(hook: Wait, agents: Sequence[Any] = ()) -> dict[str, Any]:
+    """`agents` has the name and task of each sub-agent that it is inside."""
+    who = {"agent": hook.agent, "agents": agents or None}
     if hook.kind == "client":
         name, arguments = hook.label, hook.input
     elif isinstance(hook, QuestionWait):
         name = QUESTION
         arguments = present(
-            label=hook.label, schema=hook.payload_schema, details=hook.metadata, agent=hook.agent
+            label=hook.label, schema=hook.payload_schema, details=hook.metadata, **who
         )
     else:
         name = APPROVAL
@@ -30,7 +38,7 @@ def call_of(hook: Wait) -> dict[str, Any]:
             tool=hook.label,
             input=hook.input,
             details=hook.metadata,
-            agent=hook.agent,
+            **who,
             role=hook.role,
             count=hook.count if hook.count > 1 else None,
             expires_at=hook.expires_at and iso(hook.expires_at),

@@ -2,7 +2,7 @@
 
 import json
 import mimetypes
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from hashlib import blake2b
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
@@ -12,49 +12,28 @@ from sayso.errors import BadRequestError
 from sayso.messages import FilePart, Message, TextPart
 from sayso.protocols import fields
 from sayso.protocols.attachments import attachment
+from sayso.protocols.openai.asides import references_in
 from sayso.protocols.openai.hooks import APPROVAL, QUESTION
+from sayso.protocols.openai.parameters import check_parameters
 
 MAX_ITEMS = 10_000
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _TRANSPORT = ("stream", "stream_options")
-#: Read here, or with no bearing on the answer.
-_ACCEPTED = (
-    *_TRANSPORT,
-    *("messages", "model", "metadata", "tools", "user", "safety_identifier", "store"),
-    *("service_tier", "prediction"),
-    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
-)
-#: The agent's own settings decide these, so they pass only as null or at OpenAI's default.
-_DEFAULTS: dict[str, Any] = {
-    "frequency_penalty": 0,
-    "function_call": "auto",
-    "functions": [],
-    "logit_bias": {},
-    "logprobs": False,
-    "modalities": ["text"],
-    "n": 1,
-    "parallel_tool_calls": True,
-    "presence_penalty": 0,
-    "reasoning_effort": "medium",
-    "response_format": {"type": "text"},
-    "stop": [],
-    "temperature": 1,
-    "tool_choice": "auto",
-    "top_logprobs": 0,
-    "top_p": 1,
-    "verbosity": "medium",
-}
+#: Stands for a part of an earlier message that can't be taken.
+_LEFT_OUT = TextPart(text="[An attachment was left out here, because it can't be read.]")
+
+Parts = tuple[TextPart | FilePart, ...]
 
 
 class CompletionRequest(NamedTuple):
     #: The user's messages and the assistant's text. Anything else is not believed.
-    said: list[tuple[Literal["user", "assistant"], tuple[TextPart | FilePart, ...]]]
+    said: list[tuple[Literal["user", "assistant"], Parts]]
     #: How many of them the user sent in a row, at the very end.
     unanswered: int
     #: The contents of the `tool` messages that the request ends in, by call id.
     answers: dict[str, str]
-    #: The id of every call that the history names, newest first. They only point to a thread.
+    #: The id of every call and wait that the history names, newest first. They point to a thread.
     call_ids: list[str]
     #: The names in `tools`, other than Sayso's own two.
     tools: list[str]
@@ -65,6 +44,8 @@ class CompletionRequest(NamedTuple):
     digest: str
     #: The body's values for `own_fields`.
     extra: dict[str, Any]
+    #: What was ignored or left out, for the caller.
+    notices: list[str]
 
     @property
     def messages(self) -> list[Message]:
@@ -72,13 +53,21 @@ class CompletionRequest(NamedTuple):
         return [Message(role=role, parts=parts) for role, parts in self.said]
 
 
-def parse_request(body: Mapping[str, Any], own_fields: Container[str] = ()) -> CompletionRequest:
+def parse_request(
+    body: Mapping[str, Any], own_fields: Container[str] = (), *, answers_in_json: bool = False
+) -> CompletionRequest:
     """`own_fields` are the app's, beside OpenAI's. Raises BadRequestError, naming the cause."""
-    _check_parameters({name: value for name, value in body.items() if name not in own_fields})
+    theirs = {name: value for name, value in body.items() if name not in own_fields}
+    ignored = check_parameters(theirs, answers_in_json=answers_in_json)
     posted = [m for m in _objects(body, "messages") if _role(m) not in ("system", "developer")]
     if not posted or posted[-1]["role"] not in ("user", "tool"):
         raise BadRequestError("`messages` must end in a `user` message, or in `tool` messages.")
-    said = [(m["role"], _content(m)) for m in posted if m["role"] in ("user", "assistant")]
+    refusals: dict[str, None] = {}
+    said = [
+        (m["role"], _content(m) if m is posted[-1] else _old_content(m, refusals))
+        for m in posted
+        if m["role"] in ("user", "assistant")
+    ]
     in_a_row = len(_last(posted, "user"))
     if in_a_row and not said[-1][1]:
         raise BadRequestError("The message is empty. Send some text or a file.", code="empty")
@@ -97,6 +86,7 @@ def parse_request(body: Mapping[str, Any], own_fields: Container[str] = ()) -> C
         include_usage=_flag(_object(body, "stream_options"), "include_usage"),
         digest=blake2b(asked.encode(), digest_size=16).hexdigest(),
         extra={name: value for name, value in body.items() if name in own_fields},
+        notices=[*ignored, *list(refusals)[-20:]],
     )
 
 
@@ -108,20 +98,6 @@ def _essence(body: Mapping[str, Any]) -> str:
         return json.dumps({**essence, "metadata": metadata}, sort_keys=True)
     except RecursionError:
         raise BadRequestError("The body is nested too deeply.") from None
-
-
-def _check_parameters(body: Mapping[str, Any]) -> None:
-    refused = [
-        f"`{plain(name[:80])}`"
-        for name, value in body.items()
-        if name not in _ACCEPTED and value is not None and value != _DEFAULTS.get(name)
-    ]
-    if refused:
-        raise BadRequestError(
-            f"Not supported: {', '.join(refused[:20])}. The agent's own settings decide how it "
-            "answers, so leave this out of the request.",
-            code="unsupported_parameter",
-        )
 
 
 def _role(message: Mapping[str, Any]) -> str:
@@ -145,16 +121,38 @@ def _answers(posted: list[dict[str, Any]]) -> dict[str, str]:
 
 
 def _call_ids(message: Mapping[str, Any]) -> Iterator[str]:
-    named = (message.get("tool_call_id"), *(c.get("id") for c in _objects(message, "tool_calls")))
+    named = [message.get("tool_call_id"), *(c.get("id") for c in _objects(message, "tool_calls"))]
+    if message["role"] == "assistant":
+        named += awaited if isinstance(awaited := message.get("waiting_for"), list) else []
+        texts = (part.text for part in _old_content(message, {}) if part.type == "text")
+        named += [id for text in texts for id in reversed(references_in(text))]
     return (plain(id.strip()) for id in named if isinstance(id, str))
 
 
-def _content(message: Mapping[str, Any]) -> tuple[TextPart | FilePart, ...]:
+def _content(message: Mapping[str, Any]) -> Parts:
+    return _without_blanks(_part(part, message["role"]) for part in _given_parts(message))
+
+
+def _old_content(message: Mapping[str, Any], refusals: dict[str, None]) -> Parts:
+    """A client keeps a message that was refused, which must not have each later one refused too."""
+    parts = []
+    for part in _given_parts(message):
+        try:
+            parts.append(_part(part, message["role"]))
+        except BadRequestError as error:
+            if message["role"] == "user":
+                parts.append(_LEFT_OUT)
+                refusals[f"An earlier attachment was left out. {error.message}"] = None
+    return _without_blanks(parts)
+
+
+def _given_parts(message: Mapping[str, Any]) -> list[dict[str, Any]]:
     if isinstance(text := message.get("content"), str):
-        given = [{"type": "text", "text": text}]
-    else:
-        given = _objects(message, "content", "a string, or ")
-    parts = (_part(part, message["role"]) for part in given)
+        return [{"type": "text", "text": text}]
+    return _objects(message, "content", "a string, or ")
+
+
+def _without_blanks(parts: Iterable[TextPart | FilePart]) -> Parts:
     return tuple(part for part in parts if part.type == "file" or part.text.strip())
 
 
@@ -166,6 +164,8 @@ def _part(part: Mapping[str, Any], role: str) -> TextPart | FilePart:
         url = fields.text(_object(part, kind), "url", "`image_url`").strip()
         if url[:5].lower() == "data:":
             return attachment(url)
+        if url.startswith("/"):
+            raise BadRequestError("An `image_url` is a data: URL or an https address.")
         # An address comes with no type. The provider that fetches it finds out which image it is.
         guess = mimetypes.types_map.get("." + url.partition("?")[0].rpartition(".")[2].lower(), "")
         return attachment(url, guess if guess.startswith("image/") else "image/jpeg")

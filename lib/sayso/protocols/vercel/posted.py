@@ -49,10 +49,6 @@ def parse_request(body: Mapping[str, Any]) -> ChatRequest:
     last = posted[-1]
     submission: Submission
     if trigger == "regenerate-message":
-        if last.get("role") == "assistant" and not (named and _last_with(posted, "id", named)):
-            raise BadRequestError(
-                "A reply that follows no message of yours can't be regenerated. Reload the thread."
-            )
         prompt = _last_with(posted, "role", "user") or last
         submission = Prompt(_user_message(prompt), regenerate=True, replaces=named)
     elif trigger != "submit-message":

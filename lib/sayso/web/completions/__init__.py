@@ -8,14 +8,15 @@ from sayso.principal import Principal
 from sayso.protocols.openai import parse_request
 from sayso.threads import Threads
 from sayso.web.bodies import MAX_HISTORY_VALUES, read_object
-from sayso.web.completions.responses import Share, respond
-from sayso.web.completions.submitting import submit_answers, submit_prompt
+from sayso.web.completions.responses import respond
+from sayso.web.completions.share import Share
+from sayso.web.completions.submitting import finish_later_reply, submit_answers, submit_prompt
 
 
 async def complete(request: Request, threads: Threads, principal: Principal) -> Response:
-    asked = parse_request(
-        await read_object(request, MAX_HISTORY_VALUES), threads.config.context_fields
-    )
+    body = await read_object(request, MAX_HISTORY_VALUES)
+    is_typed = threads.config.agent.output_schema is not None
+    asked = parse_request(body, threads.config.context_fields, answers_in_json=is_typed)
     if asked.tools:
         _check_tools(asked.tools, await threads.client_tools(principal, asked.extra))
     if asked.answers:
@@ -23,7 +24,8 @@ async def complete(request: Request, threads: Threads, principal: Principal) -> 
     else:
         is_retry = request.headers.get("x-stainless-retry-count", "0").strip() != "0"
         watch = await submit_prompt(threads, principal, asked, is_retry=is_retry)
-    return respond(Share(watch, asked), threads.config.app)
+    await finish_later_reply(threads, principal, watch, asked)
+    return respond(Share(watch, asked, is_typed=is_typed), threads.config.app)
 
 
 def _check_tools(names: list[str], declared: set[str]) -> None:

@@ -16,9 +16,13 @@ from sayso.ids import now
 from sayso.messages import Message
 from sayso.principal import Principal
 from sayso.protocols.openai import CompletionRequest, answer_to
+from sayso.protocols.openai.hooks import is_asked_of_clients
 from sayso.threads import Threads, access
 from sayso.threads.state import Thread
+from sayso.threads.views import View
 from sayso.threads.watch import Watch
+from sayso.web.completions.following import addition_to
+from sayso.web.completions.news import PREFIX, News
 
 #: How long after a turn's end an SDK's own retry gets its answer. A retry's first try may never
 #: have arrived, and then an older turn is not the one that it means.
@@ -49,12 +53,11 @@ async def submit_prompt(
         return await threads.submit(
             principal, latest.thread.id, Prompt(latest.message), asked.extra
         )
-    new = _count_unheard(thread, asked) if thread else 1
-    parts = tuple(part for _, parts in asked.said[-new:] for part in parts)
-    earlier = [] if thread else asked.messages[:-1]
+    parts, earlier, instead_of = addition_to(thread, asked)
+    is_own = not (is_retry or thread_id)
     while True:
         message = Message(id=_asking_id(asked.digest, number), role="user", parts=parts)
-        prompt = Prompt(message, earlier=earlier, must_be_new=not (is_retry or thread_id))
+        prompt = Prompt(message, earlier=earlier, instead_of=instead_of, must_be_new=is_own)
         try:
             id = message.id if thread_id is None else thread_id
             return await threads.submit(principal, id, prompt, asked.extra)
@@ -72,6 +75,8 @@ async def submit_answers(threads: Threads, owner: Principal, asked: CompletionRe
     results: list[ClientResult] = []
     for id, content in asked.answers.items():
         wait = access.any_wait(thread, id)
+        if not is_asked_of_clients(wait):
+            raise access.no_such_approval()
         answer = answer_to(wait, content)
         if isinstance(answer, ClientResult):
             results.append(answer)
@@ -87,28 +92,27 @@ async def submit_answers(threads: Threads, owner: Principal, asked: CompletionRe
     return watch
 
 
+async def finish_later_reply(
+    threads: Threads, owner: Principal, watch: Watch, asked: CompletionRequest
+) -> None:
+    """A repeat waits for the reply that tells of its calls, and tries a failed one again."""
+    thread = watch.journal.state
+    news = News(thread, watch.reply_id)
+    if thread.id and news.unfinished in news.chain[1:]:
+        later = await threads.submit(owner, thread.id, Continuation(news.unfinished), asked.extra)
+        await later.wait()
+        if later.error:
+            raise View(thread, owner).error(later.error)
+
+
 def has_acted(steps: Sequence[Message]) -> bool:
     return any(call.has_begun for step in steps for call in calls_of(step))
-
-
-def _count_unheard(thread: Thread, asked: CompletionRequest) -> int:
-    """How many of the user's last messages in a row are new to a stored thread.
-
-    A client that got no answer to one still posts it, and its tools must not be asked for again.
-    """
-    prompts = (m for m in reversed(thread.history.messages) if m.is_prompt and not m.parent_call_id)
-    heard = next((prompt.parts for prompt in prompts), ())
-    for count in range(1, asked.unanswered):
-        _, before = asked.said[-count - 1]
-        if heard[-len(before) :] == before:
-            return count
-    return asked.unanswered
 
 
 async def _named_thread(
     threads: Threads, principal: Principal, asked: CompletionRequest
 ) -> tuple[str | None, Thread | None]:
-    """An approval in the history names its thread, where the model can see what really ran."""
+    """A wait in the history names its thread, where the model can see what really ran."""
     if asked.conversation_id is not None:
         return asked.conversation_id, await _stored(threads, principal, asked.conversation_id)
     for id in asked.call_ids[:_MAX_IDS_TRIED]:
@@ -150,17 +154,18 @@ def _is_joined(asking: Asking, is_retry: bool) -> bool:
     thread, message = asking
     if message.id not in thread.replies:
         return False
-    reply_id = thread.replies[message.id]
-    steps = thread.history.reply(reply_id)
-    if reply_id != thread.reply_id:
-        return is_retry and now() - [message, *steps][-1].created_at < RETRY_SECONDS
-    if thread.status(now()) != "idle":
+    history, news = thread.history, News(thread, thread.replies[message.id])
+    is_last, pieces = thread.reply_id in news.chain, news.own()
+    is_open = any(history.step_of(id).reply_id in news.chain for id in thread.open_ids)
+    if is_open or (is_last and thread.owes_reply) or news.untold_ends():
         return True
-    is_undelivered = thread.ending == "failed" or (thread.unwatched and thread.ending == "done")
-    age = now() - thread.used_at
-    return (is_retry and age < RETRY_SECONDS) or (
-        has_acted(steps) and is_undelivered and age < UNDELIVERED_SECONDS
-    )
+    if not all(map(news.told_in, pieces)):
+        return True
+    steps = [step for id in news.chain for step in history.reply(id)]
+    age = now() - (thread.used_at if is_last else [message, *steps][-1].created_at)
+    is_unseen = thread.ending == "failed" or (thread.unwatched and thread.ending == "done")
+    may_lack_it = bool(pieces) or (is_last and is_unseen and has_acted(steps))
+    return (is_retry and age < RETRY_SECONDS) or (may_lack_it and age < UNDELIVERED_SECONDS)
 
 
 async def _stored(threads: Threads, principal: Principal, thread_id: str) -> Thread | None:
@@ -171,4 +176,4 @@ async def _stored(threads: Threads, principal: Principal, thread_id: str) -> Thr
 
 
 def _asking_id(digest: str, number: int | str) -> str:
-    return f"v1-{digest}-{number}"
+    return f"{PREFIX}{digest}-{number}"
