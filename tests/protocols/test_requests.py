@@ -194,6 +194,8 @@ def test_any_other_parameter_is_ignored_and_named(parameter):
         (chat(stream="true"), "`stream`"),
         (chat(metadata={"conversation_id": 1}), "`conversation_id`"),
         (content({"type": "text", "text": " \n"}), "empty"),
+        (content(*[CONTENT[1]] * 101), "message holds at most 100 files"),
+        (chat(messages=content(*[CONTENT[1]] * 91)["messages"] * 11), "at most 1,000 files"),
         (content({"type": "input_audio"}), "input_audio"),
         (content({"type": "file", "file": {"file_id": "f"}}), "file_id"),
         (content({"type": "file", "file": {"file_data": "aGk=", "filename": "a.zip"}}), "zip"),
@@ -204,6 +206,15 @@ def test_any_other_parameter_is_ignored_and_named(parameter):
 def test_an_openai_refusal_names_its_cause(body, cause):
     with pytest.raises(BadRequestError, match=cause):
         openai.parse_request(body)
+
+
+def test_a_message_with_too_many_files_is_refused_and_blocks_no_later_one():
+    with pytest.raises(BadRequestError, match="at most 100 files"):
+        vercel.parse_request({"id": "t", "message": {**USER, "parts": [FILE] * 101}})
+    refused = content(CONTENT[0], *[CONTENT[1]] * 2_000)["messages"]
+    asked = openai.parse_request(chat(messages=[*refused, *chat()["messages"]]))
+    assert asked.messages[0].text.startswith("look:1[An attachment was left out")
+    assert "at most 100 files" in asked.notices[0]
 
 
 def test_images_and_files_go_in():

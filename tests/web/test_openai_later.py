@@ -6,10 +6,10 @@ import time
 
 import pytest
 from pydantic import BaseModel
-from tests.clients.caller import NO, Caller, ids, refusal, tool
 
 import sayso as ai
 from tests.clients import served as desk
+from tests.clients.caller import NO, Caller, ids, refusal, tool
 from tests.support.chat import make_app
 
 pytestmark = pytest.mark.timeout(60)

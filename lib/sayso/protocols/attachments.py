@@ -4,6 +4,14 @@ from sayso.conversation import attachments
 from sayso.errors import AttachmentRejectedError, BadRequestError
 from sayso.messages import FilePart
 
+#: In one message. Finding out what a file is takes time, so they are counted first.
+MAX_FILES = 100
+
+
+def check_count(files: int, most: int = MAX_FILES, holder: str = "message") -> None:
+    if files > most:
+        raise BadRequestError(f"A {holder} holds at most {most:,} files.", code="too_many_files")
+
 
 def attachment(url: str, media_type: str = "", filename: str | None = None) -> FilePart:
     """A checked file. An https address is passed to the provider, and never fetched here.

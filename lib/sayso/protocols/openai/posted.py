@@ -11,12 +11,13 @@ from sayso.data import plain
 from sayso.errors import BadRequestError
 from sayso.messages import FilePart, Message, TextPart
 from sayso.protocols import fields
-from sayso.protocols.attachments import attachment
+from sayso.protocols.attachments import MAX_FILES, attachment, check_count
 from sayso.protocols.openai.asides import references_in
 from sayso.protocols.openai.hooks import APPROVAL, QUESTION
 from sayso.protocols.openai.parameters import check_parameters
 
 MAX_ITEMS = 10_000
+MAX_FILES_IN_ALL = 1_000
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _TRANSPORT = ("stream", "stream_options")
@@ -62,6 +63,8 @@ def parse_request(
     posted = [m for m in _objects(body, "messages") if _role(m) not in ("system", "developer")]
     if not posted or posted[-1]["role"] not in ("user", "tool"):
         raise BadRequestError("`messages` must end in a `user` message, or in `tool` messages.")
+    counts = (_count_files(m) for m in posted if m["role"] == "user")
+    check_count(sum(n for n in counts if n <= MAX_FILES), MAX_FILES_IN_ALL, "request")
     refusals: dict[str, None] = {}
     said = [
         (m["role"], _content(m) if m is posted[-1] else _old_content(m, refusals))
@@ -130,20 +133,30 @@ def _call_ids(message: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _content(message: Mapping[str, Any]) -> Parts:
+    check_count(_count_files(message))
     return _without_blanks(_part(part, message["role"]) for part in _given_parts(message))
 
 
 def _old_content(message: Mapping[str, Any], refusals: dict[str, None]) -> Parts:
     """A client keeps a message that was refused, which must not have each later one refused too."""
-    parts = []
+    parts, files = [], _count_files(message)
     for part in _given_parts(message):
         try:
+            check_count(files if _is_file(part) else 0)
             parts.append(_part(part, message["role"]))
         except BadRequestError as error:
             if message["role"] == "user":
                 parts.append(_LEFT_OUT)
                 refusals[f"An earlier attachment was left out. {error.message}"] = None
     return _without_blanks(parts)
+
+
+def _count_files(message: Mapping[str, Any]) -> int:
+    return sum(map(_is_file, _given_parts(message)))
+
+
+def _is_file(part: Mapping[str, Any]) -> bool:
+    return part.get("type") in ("image_url", "file")
 
 
 def _given_parts(message: Mapping[str, Any]) -> list[dict[str, Any]]:

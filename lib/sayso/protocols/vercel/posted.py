@@ -11,7 +11,7 @@ from sayso.errors import BadRequestError
 from sayso.ids import new_id
 from sayso.messages import DataPart, Message, Part, TextPart, ToolResult
 from sayso.protocols import fields
-from sayso.protocols.attachments import attachment
+from sayso.protocols.attachments import attachment, check_count
 from sayso.protocols.vercel.handler import CUT_OFF, WAITING
 
 MAX_PARTS = 20_000
@@ -90,6 +90,7 @@ def approval_responses(posted: Sequence[Mapping[str, Any]]) -> Sequence[Decision
 def _user_message(message: Mapping[str, Any]) -> Message:
     if message.get("role") != "user":
         raise BadRequestError("The last message's `role` must be user or assistant.")
+    check_count(sum(part["type"] == "file" for part in _parts(message)))
     parts: list[Part] = []
     for part in _parts(message):
         if part["type"] == "text":
