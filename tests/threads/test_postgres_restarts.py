@@ -9,7 +9,7 @@ import contextlib
 import pytest
 
 from sayso.stores import open_store
-from tests.support.desk import ok, trail, until
+from tests.support.desk import ok, refused, trail, until
 from tests.support.operating import released_writes
 from tests.support.postgres import Postgres
 from tests.support.server import Server
@@ -80,6 +80,16 @@ async def test_a_result_that_comes_during_the_outage_is_kept(scene, postgres):
     await until(is_in_the_trail)
     assert (await approved(scene, 1))["reply"]["status"] == "idle"
     assert (scene.effects("lookup"), scene.effects("refund")) == ([1], [40])
+
+
+async def test_no_call_starts_during_the_outage(scene, postgres):
+    await scene.pause()
+    async with down(postgres):
+        votes = [asyncio.create_task(approved(scene, number)) for number in range(4)]
+        assert refused(await scene.vote(0)) == (503, "store_unavailable")
+        assert scene.effects("refund") == []
+    answers = await asyncio.gather(*votes)
+    assert ({a["output"] for a in answers}, scene.effects("refund")) == ({"Paid 40"}, [40])
 
 
 async def test_a_call_that_had_started_when_both_died_never_starts_again(scene, postgres):
