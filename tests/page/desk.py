@@ -188,6 +188,13 @@ async def deploy(ctx: ai.ToolContext) -> ai.Later:
     return ai.Later()
 
 
+@ai.tool(require_approval=ai.Approval(role="finance"))
+async def reconcile(wait: str) -> str:
+    """Run until the test lets it go on."""
+    await gate(wait).wait()
+    return "Reconciled."
+
+
 @ai.tool(reentrant=True)
 async def snooze(seconds: float, ctx: ai.ToolContext) -> str:
     """Sleep, holding no instance."""
@@ -270,7 +277,7 @@ def create(**options):
 
 
 tools = [echo, pay, keep, wire, hurry, hang, ship, book, tag, count, research, dump, nap]
-tools += [tip, deploy, snooze, consult]
+tools += [tip, deploy, reconcile, snooze, consult]
 helper = ai.Agent(tools=lambda ctx: tools).as_tool("helper", "Does what its task spells out.")
 tools.append(helper)
 agent = ai.Agent(tools=tools)

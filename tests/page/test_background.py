@@ -37,6 +37,24 @@ def test_a_job_waits_while_the_chat_goes_on_and_its_reply_comes_later(ann):
         ann.page.reload()
 
 
+def test_a_message_is_taken_while_an_earlier_call_runs_and_a_later_request_is_seen(ann, visit):
+    link = ann.ask(helper([["reconcile", {"wait": "books"}]], [pay("Late")])).approval_link()
+    go_on(ann)
+    maria = visit("maria", link)
+    maria.button("Approve").click()
+    expect(maria.card).to_contain_text("Approved by maria")
+    ann.look()
+    expect(ann.activity).to_have_text("Working…")
+    ann.say("And this")
+    expect(ann.activity).to_have_text("Sending…")
+    ann.get("/test/release/books")
+    expect(ann.reply).to_contain_text("You said: And this")
+    ann.ongoing.locator("summary").click()
+    ann.link("It waits for you").click()
+    ann.button("Approve").click()
+    expect(ann.card).to_contain_text("Paid Late 5.")
+
+
 def test_one_wait_is_withdrawn_and_then_the_rest(ann):
     ann.ask(WIRE, SNOOZE, ["consult", {}])
     go_on(ann)

@@ -60,6 +60,28 @@ def test_dates_decimals_choices_and_lists_have_controls_of_their_own(visit):
     ]
 
 
+def test_numbers_and_lengths_of_time_are_read_as_people_type_them_or_not_at_all(ann, proxy):
+    ann.ask(["book", {}])
+    fill(ann)
+    proxy.refuse(DECIDE, 422, times=9)
+    for length, deposit, sent in (
+        ("1h 30m", "1,250.50", ("PT5400S", "1250.50")),
+        ("500 ms", "1.250,5", ("PT0.5S", "1250.5")),
+        ("1 Day, 2 hours and 1,5 min", "1\u202f250", ("PT93690S", "1250")),
+        ("2 weeks", "1.250", ("PT1209600S", "1.250")),
+    ):
+        fill(ann, Length=length, Deposit=deposit)
+        with ann.page.expect_request(re.compile("/api/approvals/")) as request:
+            ann.button("Send answer").press("Enter")
+        data = request.value.post_data_json["data"]
+        assert (data["length"], data["deposit"]) == sent
+        expect(ann.alert).to_be_visible()
+    for length, deposit in (("2 semanas", "1,250"), ("1,500 days", "1,2,3"), ("1h 30", "1 25")):
+        fill(ann, Length=length, Deposit=deposit)
+        ann.button("Send answer").press("Enter")
+        expect(ann.card.locator(".field-error")).to_contain_text(["length of time", "a number"])
+
+
 def test_errors_are_in_a_persons_words_beside_their_fields_and_then_clear(ann, proxy):
     def says(label, words):
         expect(field(ann, label)).to_have_accessible_description(re.compile(words))

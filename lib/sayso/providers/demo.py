@@ -146,7 +146,7 @@ def _report(calls: Sequence[ToolCallPart]) -> str:
     told = []
     for call in calls:
         assert call.result
-        what, text = _NOUNS.get(call.name, "The call"), call.result.text[:500]
+        what, text = _NOUNS.get(call.name, "The call"), call.result.output_text[:500]
         is_relayed = call.name == "warehouse" and call.result.status == "ok"
         outcome = _OUTCOMES.get(call.result.status, "was not run")
         told.append(text if is_relayed else f"{what} {outcome}. {text}")

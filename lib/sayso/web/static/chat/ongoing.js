@@ -2,6 +2,7 @@
 
 import {needsOthers, waitWords, withdrawButton} from "../approvals/calls.js"
 import {grantItem, isInForce} from "../approvals/grants.js"
+import {pathOf} from "../base/site.js"
 import {h} from "../base/view.js"
 import {counted} from "../base/words.js"
 import {button, fold} from "../ui/controls.js"
@@ -11,7 +12,8 @@ import {focusComposer} from "./composer.js"
 
 export function ongoing(chat) {
 	const {thread} = chat
-	const waits = thread.hasBackgroundWaits ? thread.waits.filter(needsOthers) : []
+	const isListed = wait => needsOthers(wait) || wait.message_id !== thread.messages.at(-1)?.id
+	const waits = thread.hasBackgroundWaits ? thread.waits.filter(isListed) : []
 	const grants = thread.grants.filter(isInForce)
 	if (!waits.length && !grants.length) return null
 	const summary = [
@@ -47,6 +49,7 @@ function waitItem(wait, chat) {
 			h("p", wait.tool ? toolName(wait.tool) : "Your request"),
 			glimpse(input),
 			h("p.hint", waitWords(wait)),
+			!needsOthers(wait) && h("a", {href: `#/${pathOf("approvals", wait.id)}`}, "It waits for you"),
 		),
 		withdrawButton(() => chat.withdraw(wait)),
 	)

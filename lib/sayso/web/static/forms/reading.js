@@ -1,7 +1,17 @@
 // Between values and what people type for them. What can't be read throws a RangeError, in words.
 
-const DURATION = /^(\d+(?:[.,]\d+)?)\s*(s|m(?!o)|h|d|w)[a-z]*$/i
-const DURATION_FORMS = {s: "PT#S", m: "PT#M", h: "PT#H", d: "P#D", w: "P#W"}
+const LENGTH = /(\d+(?:\.\d+|,\d\d?)?)\s*([a-z]+)(?:\s|,(?!\d)|and)*/gy
+const UNITS = [
+	[/^(ms|milliseconds?)$/, 0.001],
+	[/^(s|secs?|seconds?)$/, 1],
+	[/^(m|mins?|minutes?)$/, 60],
+	[/^(h|hrs?|hours?)$/, 3600],
+	[/^(d|days?)$/, 86_400],
+	[/^(w|weeks?)$/, 604_800],
+]
+/** Thousands and their separator, and then any fraction after another mark. */
+const GROUPED = /^(-?[1-9]\d{0,2}([,. '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?$/
+const AMBIGUOUS = /^-?\d+[.,]\d{3}$/
 const BOUNDS = {
 	minimum: [(number, bound) => number >= bound, "at least"],
 	maximum: [(number, bound) => number <= bound, "at most"],
@@ -44,9 +54,11 @@ export function readTyped(shape, typed, given) {
 	}
 }
 
-/** "1,250" is refused, since it means different amounts in different places. */
+/** "1,250.50" and "1 250" are read. "1,250" is refused: it means other amounts in other places. */
 function digitsOf(typed) {
 	const text = typed.normalize("NFKC").trim().replace(/^\+/, "").replace("−", "-")
+	const [, thousands, , fraction] = (!AMBIGUOUS.test(text) && text.match(GROUPED)) || []
+	if (thousands) return thousands.replace(/[^-\d]/g, "") + (fraction ? `.${fraction}` : "")
 	if (/^-?(\d+|\d+\.|\d*\.\d+|\d*,\d\d?)(e[+-]?\d+)?$/i.test(text)) return text.replace(",", ".")
 	throw new RangeError("Enter a number without separators or units, such as 1250 or 12.5.")
 }
@@ -71,11 +83,16 @@ function decimalOf(shape, typed, given) {
 	return typeof given === "number" ? number : digitsOf(typed)
 }
 
+/** Such as "90 minutes" or "1h 30m". */
 function durationOf(text) {
 	if (/^-?P/i.test(text)) return text.toUpperCase()
-	const [, count, unit] = text.match(DURATION) ?? []
-	if (!count) throw new RangeError("Enter a length of time, such as 90 minutes or 2 days.")
-	return DURATION_FORMS[unit.toLowerCase()].replace("#", count.replace(",", "."))
+	const lengths = [...text.toLowerCase().matchAll(LENGTH)]
+	const secondsOf = ([, count, unit]) =>
+		count.replace(",", ".") * UNITS.find(([name]) => name.test(unit))?.[1]
+	const seconds = lengths.reduce((sum, each) => sum + secondsOf(each), 0)
+	const isAllRead = text && lengths.map(([whole]) => whole).join("").length === text.length
+	if (isAllRead && seconds >= 0) return `PT${Number(seconds.toFixed(6))}S`
+	throw new RangeError("Enter a length of time, such as 90 minutes or 2 days.")
 }
 
 const withSeconds = time => (/\d\d:\d\d:\d\d/.test(time) ? time : `${time}:00`)
