@@ -69,5 +69,9 @@ def test_a_persons_chat_is_read_only_on_request_and_that_is_recorded(team, proxy
     expect(ida.card).to_contain_text("The plumber")
     expect(ida.page.locator("img.picture")).to_be_visible()
     expect(ida.button("Approve")).to_have_count(0)
+    proxy.rewrite("/audit$", lambda page: page.update(entries=page["entries"][:1], next="1"))
     ann.button("Audit trail").click()
-    expect(ann.page.locator(".timeline")).to_contain_text("ida read the chat")
+    ann.button("Show more").click()
+    expect(ann.page.locator(".timeline")).to_contain_text(
+        re.compile("ann asked.*ida read the chat")
+    )

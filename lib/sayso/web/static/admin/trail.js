@@ -3,8 +3,9 @@
 import {badge} from "../approvals/calls.js"
 import {call} from "../base/api.js"
 import {Remote} from "../base/remote.js"
+import {withQuery} from "../base/site.js"
 import {h} from "../base/view.js"
-import {progressOf, time} from "../ui/controls.js"
+import {button, progressOf, time} from "../ui/controls.js"
 import {exactly, hasAny, toolName, who, writing} from "../ui/values.js"
 
 const VERBS = {
@@ -30,10 +31,19 @@ export class Trail {
 		this.trail.load()
 	}
 
-	view() {
-		const entries = this.trail.data?.entries
-		if (!entries) return progressOf(this.trail)
-		return entries.length ? timeline(entries) : h("p.hint", "No tool has been called yet.")
+	view({path}) {
+		const {entries, next} = this.trail.data ?? {}
+		const withNextPage = async () => {
+			const page = await call(withQuery(path, {cursor: next}))
+			return {...page, entries: [...entries, ...page.entries]}
+		}
+		return h(
+			"div",
+			{tabindex: -1},
+			entries && (entries.length ? timeline(entries) : h("p.hint", "No tool has been called yet.")),
+			progressOf(this.trail),
+			next && button("Show more", () => this.trail.load(withNextPage)),
+		)
 	}
 }
 

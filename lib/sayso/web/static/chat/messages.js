@@ -21,7 +21,7 @@ export const approvalsOf = message => Object.values(message?.metadata?.approvals
 export const toolOf = part => part.type.slice("tool-".length)
 
 /** An output that says only that the call hasn't ended. */
-export const isStandIn = part => part.preliminary || part.output === STAND_IN
+export const isStandIn = ({state, output}) => state === "output-available" && output === STAND_IN
 
 /** A tool may emit any data under this name too, so the shape is checked. */
 export const isAgentStep = ({type, data}) =>

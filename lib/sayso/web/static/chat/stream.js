@@ -53,6 +53,6 @@ function addToCall(parts, {type, toolCallId, toolName, approvalId, ...fields}) {
 	let part = parts.findLast(each => each.toolCallId === toolCallId)
 	if (!part) parts.push((part = {type: `tool-${toolName}`, toolCallId}))
 	const state = CALL_STATES[type] ?? type.slice("tool-".length)
-	Object.assign(part, {preliminary: false}, fields, {state})
+	Object.assign(part, fields, {state})
 	if (approvalId) part.approval = {id: approvalId}
 }
