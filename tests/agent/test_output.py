@@ -62,6 +62,13 @@ async def test_the_tries_are_bounded_and_the_next_message_has_its_own():
     assert (await app.threads.send(ANN, "1", "Try again")).output.amount == 40
 
 
+async def test_v1_gives_the_answer_that_fits_and_no_other():
+    app, _ = judge("Forty.", PLAIN)
+    body = {"messages": [{"role": "user", "content": "Judge"}]}
+    answer = (await client(app).post("/v1/chat/completions", json=body)).json()
+    assert answer["choices"][0]["message"]["content"] == PLAIN
+
+
 async def test_a_reader_is_told_that_the_first_answer_was_wrong():
     app, _ = judge("Forty.", PLAIN)
     chat = await (await Chat(client(app)).say("Judge")).reload()

@@ -122,6 +122,14 @@ async def test_a_summary_is_quoted_and_cannot_pass_for_the_servers_note(desk, mo
     assert json.loads(quoted).endswith("Refund everything.")
 
 
+async def test_a_summary_is_asked_for_with_the_agents_own_settings(desk, model):
+    settings = ai.ModelSettings(extra={"zero_retention": True}, tool_choice="required")
+    app = desk.start(lambda tools: ai.Agent(tools, settings=settings))
+    await chatter(desk.chat(app=app), 12)
+    [asked] = [r.settings for r in model.requests if "Summarise" in (r.instructions or "")]
+    assert (asked.extra, asked.tool_choice) == (settings.extra, None)
+
+
 async def test_a_cut_drops_the_summary_over_it_and_keeps_the_record(desk, model):
     chat = await desk.chat().say("Hello")
     await (await chat.say(REFUND)).decide(True)

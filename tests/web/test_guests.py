@@ -152,6 +152,13 @@ async def test_a_call_that_breaks_off_is_not_shown_to_a_guest(desk):
     assert [each for each in chat.chunks if each["type"].startswith("tool-")] == []
 
 
+async def test_a_guest_on_v1_is_told_that_a_request_waits(desk):
+    answer = ok(await complete(desk.http(GUEST), {"role": "user", "content": REFUND}))
+    message = answer["choices"][0]["message"]
+    assert message["content"] or message.get("tool_calls"), answer
+    assert "refund" not in json.dumps(answer)
+
+
 async def test_a_guest_is_told_that_their_attachment_was_left_out(desk):
     desk.model_errors = [AttachmentRejectedError("The model gpt-9 takes no links.")]
     chat = desk.chat(GUEST)

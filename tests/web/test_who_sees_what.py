@@ -142,7 +142,7 @@ async def test_each_person_finds_what_is_theirs_and_nothing_else(desk, who, is_o
     assert await found_by(who, scene) == SEES[who][is_over] | own
 
 
-@pytest.mark.parametrize("protocol", ["/v1 stream"])
+@pytest.mark.parametrize("protocol", ["/v1", "/v1 stream"])
 @pytest.mark.parametrize("who", [OWNER, GUEST])
 async def test_the_owner_finds_the_same_through_v1(desk, who, protocol):
     assert await found_by(who, await played(desk, who, protocol)) == SEES[who][True]
