@@ -69,3 +69,22 @@ async def test_a_schema_that_the_server_refuses_does_not_end_the_turn(model):
 async def test_an_overflow_is_recognised(model):
     assert type(await failure(model, "word " * 300_000)) is ContextOverflowError
     assert (await ask(model, settings=ai.ModelSettings(max_output_tokens=5))).text
+
+
+@pytest.mark.timeout(1800)
+async def test_a_long_chat_goes_on_in_a_small_context_and_keeps_its_payment(model):
+    """With `-c 1024`, the server overflows every few turns."""
+    paid, requests, generate = [], [], model.generate
+    model.generate = lambda request, draft: requests.append(request) or generate(request, draft)
+    paused = await turn(desk(paid, "required"), model, [ai.user_message(REFUND)])
+    ai.resolve_hook(paused.pending[0], ToolApproval(granted=True))
+    run = await turn(desk(paid, "none"), model, paused.messages)
+    for n in range(30):
+        said = f"My parcel number {n} went from Oslo to Lima by way of Accra. " * 3
+        asked = ai.user_message(f"{said}In one short sentence: where did it start?")
+        run = await turn(desk(paid, "none"), model, [*run.messages, asked])
+        assert run.text.strip(), f"Turn {n} got no answer."
+    sent = requests[-1].messages
+    has_the_call = any(message.calls for message in sent)
+    assert has_the_call or any('"tool":"refund_order"' in message.text for message in sent)
+    assert (len(paid), sum(message.is_prompt for message in run.messages)) == (1, 31)
