@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.browsing import pay, script
+from tests.page.browsing import helper, pay, script
 from tests.support.docs import blocks
 
 ENTRY = """
@@ -69,3 +69,25 @@ def test_it_approves_rejoins_and_takes_a_hand_off(project, visit):
     posted = [request.post_data_json for request in tab.requests if request.method == "POST"]
     assert not any("messages" in body for body in posted)
     assert any(body["message"].get("metadata", {}).get("continue") for body in posted)
+
+
+def test_it_approves_a_sub_agents_job_and_shows_the_later_reply(project, visit):
+    tab = visit(None, "/test/blank#later")
+    tab.page.context.add_cookies([{"name": "user", "value": "rae", "url": tab.origin}])
+    tab.page.route(
+        "**/api/**", lambda r: r.continue_(url=r.request.url.replace("/api", "/hurried/api"))
+    )
+    tab.page.add_script_tag(content=run(project, "esbuild", "--bundle --minify --jsx=automatic"))
+    last = tab.page.locator("article").last
+
+    tab.box.fill(script([helper([["deploy", {}]])]))
+    tab.box.press("Enter")
+    tab.button("Approve").click()
+    expect(last).to_contain_text("deploy {} input-available")
+    tab.box.fill("Meanwhile")
+    tab.box.press("Enter")
+    expect(last).to_have_text("You said: Meanwhile")
+    [ran] = tab.get("/test/ran/later")
+    url = f"{tab.origin}/hurried/api/callbacks/{ran['token']}"
+    tab.page.request.post(url, data={"built": True})
+    expect(last).to_have_text("Here is the news.")
