@@ -15,6 +15,7 @@ provider:
   versionFunctions: false
   environment:
     SAYSO_STORE: !Sub dynamodb://${Threads}
+    SAYSO_WAKE_ROLE: !GetAtt WakeRole.Arn
     SAYSO_MODEL: ${env:SAYSO_MODEL}
     # The rest are passed on if they are set. Add your own tools' settings here.
     SAYSO_KEYS: ${env:SAYSO_KEYS, null}
@@ -64,6 +65,21 @@ provider:
             - dynamodb:PutItem
             - dynamodb:Query
           Resource: !GetAtt Threads.Arn
+        # The function wakes threads by invoking itself, and finds its own URL for callbacks.
+        - Effect: Allow
+          Action:
+            - lambda:GetFunctionUrlConfig
+            - lambda:InvokeFunction
+          Resource: ${self:custom.functionArn}
+        - Effect: Allow
+          Action: scheduler:CreateSchedule
+          Resource: !Sub arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/${WakeUps}/*
+        - Effect: Allow
+          Action: iam:PassRole
+          Resource: !GetAtt WakeRole.Arn
+          Condition:
+            StringEquals:
+              iam:PassedToService: scheduler.amazonaws.com
         # The Bedrock models and inference profiles that SAYSO_MODEL names, if any.
         - Effect: Allow
           Action: bedrock:InvokeModelWithResponseStream
@@ -89,6 +105,7 @@ package:
 
 functions:
   agent:
+    name: ${self:custom.function}
     handler: api.aws_lambda.handler
     timeout: 300
     url:
@@ -100,6 +117,9 @@ functions:
       - schedule: rate(15 minutes)
 
 custom:
+  function: ${self:service}-${sls:stage}-agent
+  # Spelled out, since the function's roles must exist before it does.
+  functionArn: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${self:custom.function}
   # The entries of SAYSO_MODEL, without spaces or "bedrock:". Another vendor's names no resource.
   modelIds: !Split
     - ","
@@ -130,6 +150,35 @@ resources:
         KeySchema:
           - { AttributeName: pk, KeyType: HASH }
           - { AttributeName: sk, KeyType: RANGE }
+    # Holds the schedules that wake threads. Sayso finds it by the function's name.
+    WakeUps:
+      Type: AWS::Scheduler::ScheduleGroup
+      Properties:
+        Name: ${self:custom.function}
+    WakeRole:
+      Type: AWS::IAM::Role
+      Properties:
+        AssumeRolePolicyDocument:
+          Version: "2012-10-17"
+          Statement:
+            - Effect: Allow
+              Action: sts:AssumeRole
+              Principal:
+                Service: scheduler.amazonaws.com
+              Condition:
+                StringEquals:
+                  aws:SourceAccount: !Ref AWS::AccountId
+                  aws:SourceArn: !GetAtt WakeUps.Arn
+        Policies:
+          - PolicyName: wake
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Effect: Allow
+                  Action: lambda:InvokeFunction
+                  Resource: ${self:custom.functionArn}
   Outputs:
     Table:
       Value: !Ref Threads
+    WakeRole:
+      Value: !GetAtt WakeRole.Arn

@@ -6,7 +6,7 @@ from hypothesis import settings
 for name in list(os.environ):
     if name.startswith(
         ("SAYSO_", "AWS_", "OPENAI_", "ANTHROPIC_", "AI_GATEWAY_", "KV_", "UPSTASH_", "OTEL_")
-    ) or name in ("VERCEL", "CRON_SECRET"):
+    ) or name in ("VERCEL", "VERCEL_OIDC_TOKEN", "VERCEL_QUEUE_TOKEN", "CRON_SECRET"):
         del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",

@@ -77,7 +77,7 @@ def create_app(
     threads = None
     if ready_model and ready_store and (on_notice or not has_webhook):
         shared = Lifespan((lambda: lifespan(app)) if lifespan else None)
-        lease, url = settings.lease_seconds, lambda: settings.public_url
+        lease, url = settings.lease_seconds, lambda: _public_url(settings, app)
         threads = Threads(
             Config(name, agent, ready_model, context, lease, tracer, shared, url),
             ready_store,
@@ -86,7 +86,7 @@ def create_app(
             waker=waker or _waker(settings),
         )
     _show_turn_log()
-    app = App(
+    app: App = App(
         threads,
         sign_in,
         missing,
@@ -105,7 +105,22 @@ def _limits(settings: Settings) -> Limits:
 
 
 def _waker(settings: Settings) -> Waker | Literal["timers"] | None:
-    return None if settings.platform else "timers"
+    """None in a project that hasn't set waking up, where the sweep does that work."""
+    if settings.platform == "Vercel":
+        from sayso.platforms.vercel_waker import SUBSCRIBER, VercelWaker
+
+        return VercelWaker() if os.path.exists(SUBSCRIBER) else None
+    if settings.platform == "Lambda":
+        from sayso.platforms.lambda_waker import LambdaWaker
+
+        return LambdaWaker(settings.wake_role) if settings.wake_role else None
+    return "timers"
+
+
+def _public_url(settings: Settings, app: App) -> str:
+    from sayso.platforms.address import own_address
+
+    return settings.public_url or own_address(settings.platform, app)
 
 
 def _sign_in(settings: Settings, authenticate: Authenticate | None) -> SignIn:

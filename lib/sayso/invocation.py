@@ -4,11 +4,13 @@ A platform freezes or kills the process once the handler returns, so no task may
 """
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextvars import Context, ContextVar
 from typing import Any, Self
 
 _current: ContextVar["Invocation | None"] = ContextVar("sayso_invocation", default=None)
+#: A platform's way to find the request's token, for calls that don't come through Sayso's routes.
+find_oidc_token: Callable[[], str | None] = lambda: None  # noqa: E731
 
 
 class Invocation:
@@ -33,7 +35,9 @@ class Invocation:
         #: When the platform ends the call, on the event loop's clock.
         self.deadline: float | None = min(deadlines, default=None)
         #: The platform's proof of identity for this call, which a model gateway may accept.
-        self.oidc_token: str | None = oidc_token or (outer.oidc_token if outer else None)
+        self.oidc_token: str | None = oidc_token or (
+            outer.oidc_token if outer else find_oidc_token()
+        )
         #: Whether the platform mishandles a response with an empty body.
         self.needs_body: bool = needs_body or bool(outer and outer.needs_body)
         #: Some of its time has gone on a turn, whether driven here or followed.

@@ -61,6 +61,7 @@ class Settings(NamedTuple):
     public_url: str
     cors_origins: tuple[str, ...]
     cron_secret: str | None
+    wake_role: str | None
 
     @classmethod
     def read(cls) -> "Settings":
@@ -82,6 +83,7 @@ class Settings(NamedTuple):
             public_url=address("SAYSO_PUBLIC_URL", public_url) if public_url else "",
             cors_origins=_origins(text("SAYSO_CORS_ORIGIN") or ""),
             cron_secret=text("CRON_SECRET"),
+            wake_role=text("SAYSO_WAKE_ROLE"),
         )
 
     def app_name(self, given: str | None) -> str:

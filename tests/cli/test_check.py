@@ -1,6 +1,7 @@
 import pytest
 
 from tests.platforms.cycle import KEY, SETTINGS
+from tests.platforms.queues import offline_queue
 from tests.support.issuer import Issuer
 from tests.support.loopback import Service
 from tests.support.model_server import KEY as MODEL_KEY
@@ -32,7 +33,9 @@ def test_a_good_deployment_passes_and_leaves_nothing(sayso, kind, platform):
         assert store.traffic.bytes_sent
         assert store.stored_bytes() == 0
     assert passed
-    assert verdicts(said) == dict.fromkeys(["settings", "sweep", "store", "model"], "ok")
+    tried = dict.fromkeys(["settings", "sweep", "store", "model"], "ok")
+    assert verdicts(said) == tried | {"waking": "note"}
+    assert "waits for the sweep" in said
     assert len(model.requests) == 1
     assert not [secret for secret in (KEY, MODEL_KEY, *CRON.values()) if secret in said]
 
@@ -49,7 +52,10 @@ def test_the_store_and_the_model_each_say_how_to_fix_them(sayso):
         store.fail("read-only")
         passed, said = sayso("check", **SETTINGS | model.env)
     assert not passed
-    assert verdicts(said) == {"settings": "ok", "sweep": "note", "store": "FAIL", "model": "FAIL"}
+    assert [part for part, verdict in verdicts(said).items() if verdict == "FAIL"] == [
+        "store",
+        "model",
+    ]
     assert "Allow dynamodb:PutItem" in said
     assert "OPENAI_API_KEY" in said
 
@@ -93,6 +99,62 @@ def test_tools_that_cant_be_listed_are_noted(sayso, tmp_path, tools, told):
         (tmp_path / "api/index.py").write_text(f"URL = {down.url!r}" + OWN.format(tools=tools))
         passed, said = sayso("check", **SETTINGS)
     assert (passed, verdicts(said)["tools"], told in said) == (True, "note", True)
+
+
+TEAM = """
+from contextlib import asynccontextmanager
+import sayso as ai
+
+@asynccontextmanager
+async def lifespan(app):
+    {entering}
+    yield "Be kind."
+    print("note lifespan left")
+
+def team(ctx):
+    return [ai.Agent(team).as_tool("peer", "Helps."), lead.as_tool("lead", "Leads.")]
+
+model = ai.get_model("openai-compatible:small")
+expert = ai.Agent(team, lambda ctx: ctx.deps).as_tool("expert", "Knows.", model=model)
+lead = ai.Agent([expert])
+app = ai.create_app(ai.Agent(team), lifespan=lifespan)
+"""
+
+
+def test_a_sub_agents_own_model_is_tried_inside_the_lifespan(sayso, tmp_path):
+    (tmp_path / "team.py").write_text(TEAM.format(entering=""))
+    with ModelServer() as model:
+        passed, said = sayso("check", "team:app", **SETTINGS | model.env)
+    assert passed
+    assert [request.json["model"] for request in model.requests] == ["m", "small"]
+    assert model.requests[1].json["messages"][0]["content"] == "Be kind."
+    assert "the sub-agent expert's settings" in said
+    assert said.endswith("lifespan left\n")
+
+
+def test_a_lifespan_that_fails_says_why(sayso, tmp_path):
+    (tmp_path / "unready.py").write_text(TEAM.format(entering="raise OSError('No database')"))
+    with ModelServer() as model:
+        passed, said = sayso("check", "unready:app", **SETTINGS | model.env)
+    assert (passed, verdicts(said)["lifespan"], "No database" in said) == (False, "FAIL", True)
+
+
+def test_a_new_projects_waking_is_tried_on_vercels_queue(sayso, tmp_path):
+    def waking(platform, **env):
+        _, said = sayso("check", "--platform", platform, **SETTINGS | env)
+        return next(line for line in said.splitlines() if " waking " in line)
+
+    sayso("init", ".")
+    with fresh_store("kv"), offline_queue() as queue:
+        assert "serverless.yml sets it up" in waking("lambda")
+        assert "vercel env pull" in waking("vercel")
+        env = queue.env | {"VERCEL_QUEUE_TOKEN": "t"}
+        assert waking("vercel", **env).startswith("ok")
+        assert [message.delay_seconds for message in queue.messages] == [0, 10]
+        queue.refuse(401)
+        assert waking("vercel", **env).startswith("FAIL")
+        (tmp_path / "pyproject.toml").write_text("")
+        assert "Nothing would receive" in waking("vercel", **env)
 
 
 @pytest.mark.parametrize(("status", "verdict"), [(200, "ok"), (404, "FAIL")])

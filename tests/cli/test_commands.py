@@ -57,7 +57,7 @@ def test_init_names_no_path_and_no_package_called_sayso(sayso, tmp_path):
     assert project["name"] == "sayso-shop"
     assert not [each for each in project["dependencies"] if "sayso" in each]
     assert str(ROOT) not in written
-    for name in ("api/agent.py", "vercel.json", ".vercelignore", "lib/sayso/app.py"):
+    for name in ("api/vercel_queue.py", "vercel.json", ".vercelignore", "lib/sayso/app.py"):
         assert (tmp_path / "shop" / name).read_text() == (ROOT / name).read_text()
 
 

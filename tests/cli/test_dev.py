@@ -1,3 +1,4 @@
+import re
 import signal
 import socket
 import sys
@@ -9,7 +10,8 @@ from tests.cli.serving import dev, eventually
 from tests.platforms import building
 from tests.platforms.building import run, sayso, uv
 from tests.platforms.cycle import KEY, pause, resume
-from tests.support.chat import client
+from tests.support.chat import Chat, client
+from tests.support.desk import until
 from tests.support.loopback import Service
 
 pytestmark = pytest.mark.xdist_group("dev")
@@ -84,12 +86,54 @@ def test_no_other_page_can_drive_it(example, headers, status):
     assert get(f"{example.url}/api/sweep", **headers).status_code == status
 
 
-def test_a_link_may_open_the_page_but_a_frame_may_not(example):
-    def status(destination):
-        return get(example.url, **{"sec-fetch-site": "cross-site", "sec-fetch-dest": destination})
+SITE = """
+from starlette.applications import Starlette
+from starlette.responses import HTMLResponse
+from starlette.routing import Mount, Route
+import sayso as ai
 
-    assert status("document").status_code != 403
-    assert status("iframe").status_code == 403
+@ai.tool
+def render(ctx: ai.ToolContext):
+    print(ctx.callback.url, flush=True)
+    return ai.Later()
+
+model = ai.testing.ScriptedModel([ai.testing.call("render"), "Rendered."])
+page = ai.Page(frame_ancestors="http://localhost:3000")
+desk = ai.create_app(ai.Agent([render]), model=model, page=page)
+app = Starlette(routes=[Route("/", HTMLResponse("Home")), Mount("/desk", desk)])
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "shop.py").write_text(SITE)
+    with dev("shop.py", cwd=folder) as process:
+        yield process
+
+
+def test_only_the_sites_that_a_page_names_may_frame_it(example, site):
+    def ancestors(url):
+        framed = get(url, **{"sec-fetch-site": "cross-site", "sec-fetch-dest": "iframe"})
+        policy = framed.headers["content-security-policy"]
+        return framed.status_code, re.findall(r"frame-ancestors ([^;,]*)", policy)
+
+    assert ancestors(f"{site.url}/desk/") == (200, ["http://localhost:3000"])
+    assert ancestors(f"{site.url}/") == (200, ["'self'"])
+    assert ancestors(example.url) == (200, ["'none'"])
+    assert ancestors(f"{site.url}/desk/api/sweep")[0] == 403
+
+
+async def test_a_callback_needs_no_setting_even_when_mounted(site):
+    chat = await Chat(client(f"{site.url}/desk", None)).say("Render it.")
+    url = site.stdout.readline().strip()
+    assert url.startswith(f"{site.url}/desk/api/callbacks/")
+    assert (await chat.http.post(url, json="A film")).status_code == 200
+
+    async def is_reported():
+        return (await chat.reload()).text == "Rendered."
+
+    await until(is_reported)
 
 
 def test_a_port_in_use_is_one_line(example, tmp_path):

@@ -15,6 +15,7 @@ from sayso.cli.package import python_path
 from tests.support import needs
 
 TOOLS = needs.ROOT / ".ci/tools"
+TEMPLATE = ".serverless/cloudformation-template-update-stack.json"
 OFFLINE = {
     "VERCEL_TELEMETRY_DISABLED": "1",
     "NO_UPDATE_NOTIFIER": "1",

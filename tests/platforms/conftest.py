@@ -3,7 +3,8 @@
 import pytest
 
 from tests.platforms import building
-from tests.platforms.on_vercel import FUNCTION
+from tests.platforms.on_vercel import FUNCTION, SUBSCRIBER
+from tests.platforms.queues import offline_queue
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +38,14 @@ def uploaded(checkout):
 @pytest.fixture(scope="session")
 def function(uploaded):
     return uploaded / FUNCTION
+
+
+@pytest.fixture(scope="session")
+def subscriber(uploaded):
+    return uploaded / SUBSCRIBER
+
+
+@pytest.fixture
+def queue():
+    with offline_queue() as queue:
+        yield queue

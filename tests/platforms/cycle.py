@@ -3,6 +3,8 @@
 import json
 
 from tests.support.chat import Chat
+from tests.support.desk import states, until
+from tests.support.model_server import Reply, calls, says
 
 KEY = "0123456789abcdef0123456789abcdef"
 SETTINGS = {"SAYSO_KEYS": f"ann:user:{KEY}", "SAYSO_MODEL": "demo"}
@@ -29,3 +31,27 @@ async def resume(chat, http):
 
 def turn_lines(log):
     return [json.loads(line) for line in log.splitlines() if line.startswith('{"')]
+
+
+#: A lookup may take ten seconds, so with this budget each one needs an invocation of its own.
+SHORT_BUDGET = {"SAYSO_TIME_BUDGET_SECONDS": "3"}
+LOOKUPS = 21
+
+
+def long_job(request):
+    """A model's part in a turn twenty budgets long. Each step leaves its invocation used."""
+    done = sum(message["role"] == "tool" for message in request.json["messages"])
+    reply = calls(("lookup_order", {"order_id": "1001"})) if done < LOOKUPS else says("Done.")
+    return Reply([0.16, *reply.chunks])
+
+
+async def finishes_unwatched(chat, model):
+    """Only the model is watched, since a look at the thread would itself ask for a wake-up."""
+    assert (await chat.say("Look it up, many times.")).text == ""
+    await until(lambda: len(model.requests) > LOOKUPS, seconds=120)
+
+    async def is_done():
+        return (await chat.reload()).text == "Done."
+
+    await until(is_done)
+    assert states(chat) == ["output-available"] * LOOKUPS

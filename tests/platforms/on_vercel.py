@@ -10,7 +10,10 @@ from base64 import b64decode
 from contextlib import ExitStack, suppress
 from tempfile import TemporaryDirectory
 
+from tests.support.daemons import free_port
+
 FUNCTION = ".vercel/output/functions/python.func"
+SUBSCRIBER = ".vercel/output/functions/_py_subscribers/api-vercel__queue__wake.func"
 
 
 class OnVercel(ExitStack):
@@ -33,6 +36,8 @@ class OnVercel(ExitStack):
         if prefix := env.get("PYTHONPYCACHEPREFIX"):
             env["PYTHONPYCACHEPREFIX"] = prefix.replace("/var/task", str(self._function))
         env |= {"VERCEL": "1", "VERCEL_ENV": "production", "VERCEL_IPC_PATH": path}
+        # A test that has no queue must not reach Vercel's.
+        env |= {"VERCEL_QUEUE_BASE_URL": f"http://127.0.0.1:{free_port()}"}
         command = [self._python, "-S", "vc__handler__python.py"]
         self.process = subprocess.Popen(command, cwd=self._function, env=env | self._env)
         self.callback(self.process.wait)

@@ -9,6 +9,7 @@ import pytest
 
 from sayso.stores.dynamodb import IAM_ACTIONS
 from tests.platforms import building
+from tests.platforms.building import TEMPLATE
 from tests.platforms.cycle import KEY, SETTINGS, pause, resume, turn_lines
 from tests.platforms.on_lambda import SCHEDULED, OnLambda, client_of, event_for, runtime_command
 from tests.platforms.on_vercel import OnVercel
@@ -20,7 +21,12 @@ from tests.support.stores import fresh_store
 
 pytestmark = pytest.mark.xdist_group("bundles")
 
-TEMPLATE = ".serverless/cloudformation-template-update-stack.json"
+FOR_WAKING = (
+    "lambda:InvokeFunction",
+    "lambda:GetFunctionUrlConfig",
+    "scheduler:CreateSchedule",
+    "iam:PassRole",
+)
 
 
 @pytest.fixture
@@ -45,7 +51,7 @@ def statements(resources):
 def test_the_stack_streams_sweeps_and_keeps_its_table(resources, task):
     function = resources["AgentLambdaFunction"]["Properties"]
     settings = function["Environment"]["Variables"]
-    assert set(settings) == {*SETTINGS, "SAYSO_STORE", "AWS_LAMBDA_EXEC_WRAPPER"}
+    assert set(settings) == {*SETTINGS, "SAYSO_STORE", "SAYSO_WAKE_ROLE", "AWS_LAMBDA_EXEC_WRAPPER"}
     assert (task / settings["AWS_LAMBDA_EXEC_WRAPPER"].removeprefix("/var/task/")).exists()
     assert function["Handler"] == runtime_command(task, "python", True)[1]["_HANDLER"]
     assert resources["AgentLambdaFunctionUrl"]["Properties"]["InvokeMode"] == "RESPONSE_STREAM"
@@ -98,9 +104,26 @@ def test_the_role_allows_what_the_store_calls(resources):
     """The stores' contract suite shows that the calls it makes need exactly IAM_ACTIONS."""
     allowed = {action: each for each in statements(resources) for action in each["Action"]}
     own = {action for action in allowed if not action.startswith("logs:")}
-    assert own == IAM_ACTIONS | {"bedrock:InvokeModelWithResponseStream"}
+    assert own == IAM_ACTIONS | {"bedrock:InvokeModelWithResponseStream", *FOR_WAKING}
     for action in IAM_ACTIONS:
         assert allowed[action]["Resource"] == {"Fn::GetAtt": ["Threads", "Arn"]}
+
+
+def test_waking_reaches_only_this_function_and_its_own_schedules(resources):
+    name = resources["AgentLambdaFunction"]["Properties"]["FunctionName"]
+    itself = f"arn:aws:lambda:us-east-1:1:function:{name}"
+    allowed = {action: each for each in statements(resources) for action in each["Action"]}
+    assert [resolved(allowed[action]["Resource"]) for action in FOR_WAKING] == [
+        itself,
+        itself,
+        "arn:aws:scheduler:us-east-1:1:schedule/${WakeUps}/*",
+        {"Fn::GetAtt": ["WakeRole", "Arn"]},
+    ]
+    assert resources["WakeUps"]["Properties"]["Name"] == name
+    (policy,) = resources["WakeRole"]["Properties"]["Policies"]
+    (only,) = policy["PolicyDocument"]["Statement"]
+    assert (only["Action"], resolved(only["Resource"])) == ("lambda:InvokeFunction", itself)
+    assert "RecursiveLoop" not in resources["AgentLambdaFunction"]["Properties"]
 
 
 def test_every_setting_can_be_passed_on():
@@ -122,6 +145,7 @@ def test_a_zip_for_another_architecture_is_refused(checkout, task, tmp_path):
 def test_the_zip_has_bytecode_and_nothing_private(checkout, task):
     assert building.holds_secret(task) == []
     assert not (task / "tests").exists()
+    assert not (task / "vercel").exists()
     for module in ("api/aws_lambda", "sayso/app", "starlette/routing"):
         folder, name = module.split("/")
         bytecode = (task / folder / f"__pycache__/{name}.cpython-312.pyc").read_bytes()
@@ -200,7 +224,7 @@ async def test_tokens_leave_as_they_come_and_clients_survive_a_thaw(task, python
         assert (await chat.say("Again")).text == "First and second."
 
 
-async def test_a_turn_that_wont_fit_is_left_for_the_sweep(task, python, table):
+async def test_without_waking_a_turn_that_wont_fit_is_left_for_the_sweep(task, python, table):
     command, env = runtime_command(task, python, streaming=True)
     lookup = calls(("lookup_order", {"order_id": "1001"}))
     with (

@@ -9,21 +9,24 @@ from tests.platforms import building
 from tests.platforms.building import run, uv
 from tests.platforms.cycle import KEY, SETTINGS, pause, resume
 from tests.platforms.on_lambda import OnLambda, client_of
-from tests.platforms.on_vercel import FUNCTION, OnVercel
+from tests.platforms.on_vercel import FUNCTION, SUBSCRIBER, OnVercel
 from tests.support.chat import Chat, client
+from tests.support.loopback import Service
 from tests.support.model_server import ModelServer, calls, desk
 from tests.support.stores import fresh_store
 
 pytestmark = pytest.mark.xdist_group("own project")
 
+DUMMY_AWS = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_REGION": "us-east-1"}
 NEW_TOOL = '''
 import jwt
 import shop
 
 @ai.tool
-def count_orders() -> str:
+def count_orders(ctx: ai.ToolContext) -> str:
     """How many orders there are."""
-    return f"{shop.in_words(len(ORDERS))} with {jwt.__name__}"
+    address = ctx.callback.url.partition("/api/")[0]
+    return f"{shop.in_words(2)} with {jwt.__name__} at {address}"
 
 agent = ai.Agent(
     tools=[count_orders, '''
@@ -45,7 +48,7 @@ def project(tmp_path_factory):
     shutil.rmtree(origin)
     project = home / "My Désk"
     edit(project / "pyproject.toml", "dependencies = [\n", 'dependencies = [\n    "inflection",\n')
-    edit(project / "pyproject.toml", "deploy = []", 'deploy = ["sayso-my-desk[jwt]"]')
+    edit(project / "pyproject.toml", "deploy = []", 'deploy = ["sayso-my-desk[jwt,postgres]"]')
     edit(project / "api/agent.py", "\nagent = ai.Agent(\n    tools=[", NEW_TOOL)
     (project / "shop.py").write_text("from inflection import ordinalize as in_words\n")
     building.plant_secrets(project)
@@ -54,13 +57,13 @@ def project(tmp_path_factory):
 
 async def works(http):
     chat = await Chat(http).say("How many?")
-    assert chat.calls[0]["output"] == "2nd with jwt"
+    assert chat.calls[0]["output"] == "2nd with jwt at https://desk.example"
     await resume(await pause(http), http)
 
 
 @pytest.fixture
 def settings():
-    with fresh_store("kv") as store, ModelServer(calls(("count_orders", {})), desk) as model:
+    with fresh_store("postgres") as store, ModelServer(calls(("count_orders", {})), desk) as model:
         yield SETTINGS | store.env | model.env
 
 
@@ -68,6 +71,8 @@ async def test_it_builds_and_runs_on_vercel(project, python, settings, tmp_path)
     uploaded = building.upload(project, tmp_path / "uploaded")
     building.vercel_build(uploaded, env={"VERCEL_PYTHON_COMPILEALL": "0"})
     assert building.holds_secret(uploaded / FUNCTION) == []
+    assert (uploaded / SUBSCRIBER).exists()
+    settings |= {"VERCEL_PROJECT_PRODUCTION_URL": "desk.example"}
     with OnVercel(uploaded / FUNCTION, python, settings) as vercel:
         await works(client(vercel.url, KEY))
 
@@ -78,5 +83,10 @@ async def test_it_builds_and_runs_on_lambda(project, python, settings, tmp_path)
     task = building.unzip(project / "build/lambda.zip", tmp_path / "task")
     assert building.holds_secret(task) == []
     assert 'name = "sayso"' not in (project / "uv.lock").read_text()
-    with OnLambda(task, python, settings) as aws:
+    with (
+        Service({"FunctionUrl": "https://desk.example/", "AuthType": "NONE"}) as api,
+        OnLambda(task, python, settings | DUMMY_AWS | {"AWS_ENDPOINT_URL": api.url}) as aws,
+    ):
         await works(client_of(aws, KEY))
+    (asked,) = api.requests
+    assert asked.path.endswith("/functions/agent/url")

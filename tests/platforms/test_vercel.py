@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from sayso.platforms.vercel_waker import TOPIC
 from tests.platforms import building
 from tests.platforms.cycle import KEY, SETTINGS, pause, resume, turn_lines
 from tests.platforms.on_vercel import OnVercel
@@ -23,9 +24,12 @@ def settings():
         yield SETTINGS | {k: v for k, v in backend.env.items() if k != "SAYSO_STORE"}
 
 
-def test_the_build_is_one_streaming_function_and_a_daily_cron(uploaded, function):
+def test_the_build_is_a_streaming_function_a_subscriber_and_a_cron(uploaded, function, subscriber):
     output = uploaded / ".vercel/output"
-    assert list((output / "functions").iterdir()) == [function]
+    assert set(output.glob("functions/**/*.func")) == {function, subscriber}
+    (trigger,) = json.loads((subscriber / ".vc-config.json").read_text())["experimentalTriggers"]
+    assert (trigger["topic"], trigger["consumer"]) == (TOPIC, "sayso")
+    assert trigger["maxDeliveries"] > 1
     assert not list(output.glob("static/**/*"))
     config = json.loads((function / ".vc-config.json").read_text())
     assert config["supportsResponseStreaming"]
@@ -34,6 +38,7 @@ def test_the_build_is_one_streaming_function_and_a_daily_cron(uploaded, function
     minute, hour, *_ = cron["schedule"].split()
     assert (cron["path"], minute.isdigit(), hour.isdigit()) == ("/api/sweep", True, True)
     assert list(function.rglob("sayso/**/app.*.pyc"))
+    assert not (function / "_vendor/h2").exists(), "httpcore would load it at every start."
 
 
 def test_the_bundle_holds_no_secret_or_test(checkout, function):
@@ -63,8 +68,16 @@ def test_a_build_stops_if_the_budget_outlasts_the_duration(tmp_path, budget, pas
     assert ("Set SAYSO_TIME_BUDGET_SECONDS=60" in done.stdout) != passes
 
 
-async def test_the_whole_cycle_runs_on_kv_across_instances(function, python, settings):
-    settings |= {"CRON_SECRET": "a-long-secret-for-the-cron"}
+def test_a_build_stops_if_nothing_would_receive_its_wake_ups(tmp_path):
+    (tmp_path / "api").mkdir()
+    (tmp_path / "api/vercel_queue.py").touch()
+    done = building.run(sys.executable, "-m", "sayso.platforms.vercel", cwd=tmp_path, check=False)
+    assert done.returncode
+    assert "add a [[tool.vercel.subscribers]] table" in done.stdout
+
+
+async def test_the_whole_cycle_runs_on_kv_across_instances(function, python, settings, queue):
+    settings |= {"CRON_SECRET": "a-long-secret-for-the-cron", "VERCEL_OIDC_TOKEN": "t", **queue.env}
     with OnVercel(function, python, settings) as first:
         chat = await pause(client(first.url, KEY), "orders/1001 é%41")
     with OnVercel(function, python, settings) as second:
@@ -74,6 +87,7 @@ async def test_the_whole_cycle_runs_on_kv_across_instances(function, python, set
         swept = await client(second.url, settings["CRON_SECRET"]).get("/api/sweep")
         assert swept.status_code == 200
     assert turn_lines(second.log)
+    assert queue.messages == []
     assert KEY not in second.log
     assert "Refunded" not in second.log
 

@@ -152,10 +152,8 @@ class Counted(Store):
         await self.store.aclose()
 
 
-@cache
-def ministack_port():
-    port = free_port()
-    env = {
+def ministack_env(port):
+    return {
         "BIND_HOST": "127.0.0.1",
         "GATEWAY_PORT": str(port),
         "IOT_MTLS_ENABLED": "0",
@@ -164,7 +162,12 @@ def ministack_port():
         "AWS_EC2_METADATA_DISABLED": "true",
         "LOG_LEVEL": "ERROR",
     }
-    return start(at_exit, [sys.executable, "-m", "ministack"], port, env)
+
+
+@cache
+def ministack_port():
+    port = free_port()
+    return start(at_exit, [sys.executable, "-m", "ministack"], port, ministack_env(port))
 
 
 @cache

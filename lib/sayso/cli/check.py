@@ -1,15 +1,24 @@
-"""`sayso check`: try the app's settings, store and model for real, and say what to fix."""
+"""`sayso check`: try the app's settings and parts for real, and say what to fix."""
 
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextlib import aclosing, contextmanager
 
-from sayso.agent import Agent
+from sayso.agent.definition import Definition, Offer
+from sayso.agent.subagents import SubAgent
+from sayso.cli.check_waking import Note, try_waking
 from sayso.cli.project import load_app, read_dotenv
 from sayso.conversation.draft import Draft
-from sayso.errors import ConfigError, MissingSettingError, SaysoError, StoreError, logger
+from sayso.errors import (
+    ConfigError,
+    MissingSettingError,
+    SaysoError,
+    StoreError,
+    UnavailableError,
+    logger,
+)
 from sayso.ids import new_id
 from sayso.messages import user_message
 from sayso.models import Model, ModelRequest
@@ -40,13 +49,13 @@ def check(name: str | None, platform: str | None) -> bool:
         raise ConfigError("Name the app that create_app() returned, as in MODULE:APP.")
     passed = [_say("FAIL", "settings", sentence) for sentence in app.missing]
     passed = passed or [_say("ok", "settings", "Sign-in, a store and a model are set.")]
-    passed.append(_check_cron_secret(Settings.read()))
+    passed.append(_check_cron_secret(settings := Settings.read()))
     try:
         threads = app.threads
     except MissingSettingError:
         _say("note", "next", "Set those and run this again, to try the store and the model.")
         return False
-    return asyncio.run(_check_parts(threads)) and all(passed)
+    return asyncio.run(_check_parts(threads, settings.platform)) and all(passed)
 
 
 def _check_cron_secret(settings: Settings) -> bool:
@@ -61,14 +70,22 @@ def _check_cron_secret(settings: Settings) -> bool:
     return _say(verdict, "sweep", f"On Vercel, the cron can't sign in to run the sweep. {advice}")
 
 
-async def _check_parts(threads: Threads) -> bool:
-    passed = [await _report("sign-in", _try_keys())] if text("SAYSO_JWT_ISSUER") else []
-    async with aclosing(threads.store) as store:
-        passed.append(await _report("store", _try_store(store)))
-    request = await _first_request(threads.config.agent)
-    for model in threads.model.choices:
-        async with aclosing(model):
-            passed.append(await _report("model", _try_model(model, request)))
+async def _check_parts(threads: Threads, platform: str | None) -> bool:
+    async with aclosing(threads):
+        passed = [await _report("sign-in", _try_keys())] if text("SAYSO_JWT_ISSUER") else []
+        passed.append(await _report("store", _try_store(threads.store)))
+        passed.append(await _report("waking", try_waking(threads.waker, platform)))
+        try:
+            with _showing_log("lifespan"):
+                deps = await threads.config.lifespan.deps()
+        except UnavailableError:
+            return _say("FAIL", "lifespan", "Mend it and run this again, to try the model.")
+        if deps is not None:
+            _say("ok", "lifespan", f"It was entered, and gave a {type(deps).__name__}.")
+        ctx = ToolContext(Principal("sayso-check"), deps=deps)
+        async for whose, models, request in _requests(threads.config.agent, threads.model, ctx):
+            for model in models.choices:
+                passed.append(await _report("model", _try_model(model, request, whose)))
     return all(passed)
 
 
@@ -98,32 +115,60 @@ async def _try_store(store: Store) -> str:
     return "A conditional write works."
 
 
-async def _first_request(agent: Agent) -> ModelRequest:
-    """What a reply's first step would send, so that a model refuses now what it would then."""
-    request = ModelRequest(
-        [user_message("Say OK.")], settings=agent.settings, output_schema=agent.output_schema
-    )
-    logger.addHandler(notes := _Notes(logging.WARNING))
+async def _requests(
+    root: Definition, model: Model, ctx: ToolContext
+) -> AsyncIterator[tuple[str, Model, ModelRequest]]:
+    """The first step of the agent, and of each sub-agent that has a model of its own.
+
+    It is what a reply would send, so that a model refuses now what it would then.
+    """
+    agents: list[tuple[str, Definition, Model | None]] = [("the agent", root, model)]
+    # By name, since a function may make its sub-agents anew each time, and without end.
+    seen = set[str]()
+    for whose, agent, own_model in agents:
+        offer = await _offer(agent, ctx)
+        for tool in offer.tools.values():
+            if isinstance(tool, SubAgent) and tool.name not in seen:
+                seen.add(tool.name)
+                agents.append((f"the sub-agent {tool.name}", tool.agent, tool.model))
+        if own_model:
+            request = ModelRequest(
+                [user_message("Say OK.")],
+                instructions=offer.instructions,
+                tools=[tool.spec for tool in offer.tools.values()],
+                settings=agent.settings,
+                output_schema=agent.output_schema,
+            )
+            yield whose, own_model, request
+
+
+async def _offer(agent: Definition, ctx: ToolContext) -> Offer:
     try:
-        offer = await agent.offer(ToolContext(Principal("sayso-check")))
+        with _showing_log("tools"):
+            return await agent.offer(ctx)
     except Exception as error:
         # The agent's own functions may need a real person, or a client's context.
         _say("note", "tools", f"Not tried: listing them for a made-up user raised {error!r}.")
-        return request
+        return Offer({}, None, None)
+
+
+@contextmanager
+def _showing_log(part: str) -> Iterator[None]:
+    """Shows what a running app would only log, such as why a toolset's tools are missing."""
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            cause = f": {record.exc_info[1]!r}" if record.exc_info else ""
+            _say("note", part, record.getMessage() + cause)
+
+    logger.addHandler(notes := Notes(logging.WARNING))
+    try:
+        yield
     finally:
         logger.removeHandler(notes)
-    specs = [tool.spec for tool in offer.tools.values()]
-    return request._replace(instructions=offer.instructions, tools=specs)
 
 
-class _Notes(logging.Handler):
-    """Shows why a toolset's tools are missing, which a running app would only log."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        _say("note", "tools", record.getMessage())
-
-
-async def _try_model(model: Model, request: ModelRequest) -> str:
+async def _try_model(model: Model, request: ModelRequest, whose: str) -> str:
     """One step. Whatever the model calls in it is not run."""
     draft = Draft()
     try:
@@ -132,14 +177,15 @@ async def _try_model(model: Model, request: ModelRequest) -> str:
     except TimeoutError:
         raise ConfigError(f"{model.id} took over {MODEL_SECONDS} s. Check its address.") from None
     draft.message(model.id)
-    return f"{model.id} answered, with the agent's settings and {len(request.tools)} of its tools."
+    return f"{model.id} answered, with {whose}'s settings and {len(request.tools)} of its tools."
 
 
-async def _report(part: str, attempt: Awaitable[str]) -> bool:
+async def _report(part: str, attempt: Awaitable[str | Note]) -> bool:
     try:
-        return _say("ok", part, await attempt)
+        said = await attempt
     except SaysoError as error:
         return _say("FAIL", part, error.message)
+    return _say("note", part, said.words) if isinstance(said, Note) else _say("ok", part, said)
 
 
 def _say(verdict: str, part: str, words: str) -> bool:

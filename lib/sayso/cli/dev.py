@@ -19,6 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sayso.cli.local_only import LocalOnly
 from sayso.cli.project import load_app, read_dotenv, uses_example
 from sayso.errors import ConfigError, SaysoError
+from sayso.platforms.address import serve_in_development
 from sayso.settings import Settings, enter_development, text
 from sayso.web.bodies import refusal
 
@@ -70,17 +71,18 @@ def _stop(server: BaseProcess) -> None:
 
 def _serve(name: str | None, listener: socket.socket, first: bool) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
     with suppress(KeyboardInterrupt):
         config = uvicorn.Config(
-            _load(name, first), log_level="warning", timeout_graceful_shutdown=5
+            _load(name, origin, first), log_level="warning", timeout_graceful_shutdown=5
         )
         if first:
             what = "the example" if uses_example(name) else name or "api.index:app"
-            print(f"Serving {what} at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+            print(f"Serving {what} at {origin}", flush=True)
         uvicorn.Server(config).run([listener])
 
 
-def _load(name: str | None, first: bool) -> ASGIApp:
+def _load(name: str | None, origin: str, first: bool) -> ASGIApp:
     """The app. If an edit has broken it, a stand-in that answers with an error."""
     try:
         enter_development()
@@ -89,7 +91,8 @@ def _load(name: str | None, first: bool) -> ASGIApp:
         # have every role. So it is used only if SAYSO_STORE asks for it.
         if read_dotenv() & {"KV_REST_API_URL", "UPSTASH_REDIS_REST_URL"}:
             os.environ["SAYSO_STORE"] = text("SAYSO_STORE") or usual_store
-        return LocalOnly(load_app(name), Settings.read().cors_origins)
+        serve_in_development(origin, app := load_app(name))
+        return LocalOnly(app, Settings.read().cors_origins)
     except Exception as error:
         told = f"sayso: {error}" if isinstance(error, SaysoError) else traceback.format_exc()
         print(told.rstrip(), file=sys.stderr, flush=True)

@@ -14,8 +14,9 @@ from pathlib import Path
 from sayso.cli.project import PACKAGE, example
 from sayso.errors import ConfigError
 from sayso.platforms.private_files import PRIVATE, PUBLIC
+from sayso.platforms.vercel_waker import SUBSCRIBER
 
-COPIED = ("api/agent.py", "api/index.py", "api/aws_lambda.py", "vercel.json", PUBLIC)
+COPIED = ("api/agent.py", "api/index.py", "api/aws_lambda.py", SUBSCRIBER, "vercel.json", PUBLIC)
 EXTRAS = ("jwt", "mcp", "otel", "postgres", "redis")
 
 GITIGNORE = [*PRIVATE, f"!{PUBLIC}", "__pycache__", ".venv", "node_modules", ".vercel", "/build"]
@@ -43,17 +44,25 @@ sayso = "sayso.cli:main"
 [dependency-groups]
 # The extras to deploy, such as "{name}[jwt,otel]".
 deploy = []
+# For api/vercel_queue.py. It is left out of the Lambda zip.
+vercel = {vercel_group}
 
 [tool.hatch.build.targets.wheel]
 packages = ["lib/sayso"]
 
 [tool.uv]
-default-groups = ["deploy"]
+default-groups = ["deploy", "vercel"]
 cache-keys = [{{ file = "pyproject.toml" }}, {{ file = "lib/**/*" }}]
 
+# vercel-queue asks for HTTP/2 and never uses it. If h2 were there, every cold start would load it.
+[[tool.uv.dependency-metadata]]
+{queue_metadata}
 [tool.vercel]
 entrypoint = "{entrypoint}"
 scripts.build = "{build_step}"
+
+[[tool.vercel.subscribers]]
+entrypoint = "{subscriber}"
 """
 
 
@@ -88,6 +97,7 @@ def _name_for(folder: Path) -> str:
 def _pyproject(source: Path, name: str) -> str:
     ours = tomllib.loads((source / "pyproject.toml").read_text(encoding="utf-8"))
     project, vercel = ours["project"], ours["tool"]["vercel"]
+    (queue,) = ours["tool"]["uv"]["dependency-metadata"]
     extras = project["optional-dependencies"]
     listed = (f"    {json.dumps(requirement)}," for requirement in project["dependencies"])
     return PYPROJECT.format(
@@ -98,6 +108,9 @@ def _pyproject(source: Path, name: str) -> str:
         extras="\n".join(f"{extra} = {json.dumps(extras[extra])}" for extra in EXTRAS),
         entrypoint=vercel["entrypoint"],
         build_step=vercel["scripts"]["build"],
+        vercel_group=json.dumps(ours["dependency-groups"]["vercel"]),
+        queue_metadata=_lines(f"{key} = {json.dumps(value)}" for key, value in queue.items()),
+        subscriber=vercel["subscribers"][0]["entrypoint"],
     )
 
 

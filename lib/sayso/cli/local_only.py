@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.errors import ForbiddenError
 from sayso.web.bodies import refusal
@@ -20,7 +21,7 @@ class LocalOnly:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         objection = None if scope["type"] == "lifespan" else self._objection(scope)
         app = refusal(ForbiddenError(objection)) if objection else self._app
-        await app(scope, receive, send)
+        await app(scope, receive, partial(_send_unframed, send))
 
     def _objection(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
@@ -31,10 +32,20 @@ class LocalOnly:
         if "origin" in headers:
             allowed = headers["origin"].lower() in {f"http://{host}", *self._front_ends}
         else:
-            # Images, frames and links send no Origin. Only a link to a page is harmless.
+            # Images, frames and links send no Origin. Only opening a page is harmless.
             foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-            link = headers.get("sec-fetch-dest") == "document" and "/api/" not in scope["path"]
-            allowed = link or not foreign
+            is_page = headers.get("sec-fetch-dest") in ("document", "iframe", "frame")
+            allowed = (is_page and "/api/" not in scope["path"]) or not foreign
         if allowed:
             return None
         return "sayso dev answers only its own page. Name your front end in SAYSO_CORS_ORIGIN."
+
+
+async def _send_unframed(send: Send, message: Message) -> None:
+    """No other site may frame a page, unless that page itself says who may."""
+    if message["type"] == "http.response.start":
+        headers = MutableHeaders(raw=list(message.get("headers", ())))
+        if "frame-ancestors" not in "".join(headers.getlist("content-security-policy")):
+            headers.append("content-security-policy", "frame-ancestors 'self'")
+        message = {**message, "headers": headers.raw}
+    await send(message)

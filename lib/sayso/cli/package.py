@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from sayso.cli.lambda_target import Target
 from sayso.cli.own_files import own_files
 from sayso.errors import ConfigError
+from sayso.platforms.pyproject import read_pyproject
 
 ZIP = "build/lambda.zip"
 PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
@@ -77,6 +78,8 @@ def _install(project: Path, target: Target, environment: Path) -> Path:
     """Install as Vercel's builder does, so that both platforms get what uv.lock says."""
     command = [_uv(), "sync", "--quiet", "--no-dev", "--no-editable", "--link-mode", "copy"]
     command += ["--python", target.python, "--python-platform", target.platform]
+    if "vercel" in read_pyproject(project).get("dependency-groups", {}):
+        command += ["--no-group", "vercel"]
     places = dict.fromkeys(("UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV"), str(environment))
     variables = os.environ | places | {"PATH": python_path()}
     if subprocess.run(command, cwd=project, env=variables).returncode:

@@ -1,11 +1,13 @@
-"""The buffered entry on AWS Lambda: API Gateway, load balancers, and the scheduled sweep.
+"""The buffered entry on AWS Lambda: API Gateway, load balancers, wake-ups and the sweep.
 
 `lambda_streaming` serves the same handler's app to a Function URL, as a stream.
 """
 
 import asyncio
+import math
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -15,8 +17,12 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso.errors import ConfigError
+from sayso.ids import now
 from sayso.invocation import Invocation
+from sayso.platforms.lambda_waker import WAKE_UP, LambdaWaker, WakeUp
+from sayso.settings import Settings
 from sayso.threads import Threads
+from sayso.waking import EARLY_SECONDS
 
 # How long each waits for an answer by default, whatever the function's own timeout.
 API_GATEWAY_SECONDS = 29
@@ -45,6 +51,10 @@ class LambdaHandler:
     def __call__(self, event: LambdaEvent, context: LambdaContext) -> dict[str, Any]:
         if isinstance(event, dict) and event.get("detail-type") == "Scheduled Event":
             return self.loop.run_until_complete(self._sweep(context))
+        if isinstance(event, dict) and WAKE_UP in event:
+            if wake_up := WakeUp.of(event):
+                self.loop.run_until_complete(self._wake(wake_up, context))
+            return {}
         if not isinstance(event, dict) or "requestContext" not in event:
             raise ConfigError(
                 "This event is neither an HTTP request nor a schedule's. Invoke the function "
@@ -65,11 +75,28 @@ class LambdaHandler:
             await self.app(with_raw_path(scope, routes), receive, send)
 
     async def _sweep(self, context: LambdaContext) -> dict[str, Any]:
+        async with Invocation(_budget(context)):
+            return dict(await self._threads.sweep())
+
+    async def _wake(self, wake_up: WakeUp, context: LambdaContext) -> None:
+        """If this raises, as it does while the store is away, Lambda tries it twice more."""
+        if 0 < (early := wake_up.at - now()) <= EARLY_SECONDS:
+            await asyncio.sleep(early)
+        waker = self._threads.waker
+        with waker.woken_by(wake_up) if isinstance(waker, LambdaWaker) else nullcontext():
+            async with Invocation(_budget(context)):
+                await self._threads.wake(wake_up.key)
+
+    @property
+    def _threads(self) -> Threads:
         threads: Threads | None = getattr(self._swept, "threads", None)
         if threads is None:
             raise ConfigError("Pass the app from create_app() as LambdaHandler(app, sweep=...).")
-        async with Invocation(seconds_left(context)):
-            return dict(await threads.sweep())
+        return threads
+
+
+def _budget(context: LambdaContext) -> float:
+    return min(seconds_left(context), Settings.read().time_budget or math.inf)
 
 
 def seconds_left(context: LambdaContext) -> float:

@@ -1,4 +1,4 @@
-"""The last step of a Vercel build. It fails if a secret is bundled or the duration is short.
+"""The last step of a Vercel build. It fails if a secret is bundled, or if settings disagree.
 
 pyproject.toml names it under [tool.vercel.scripts].
 """
@@ -12,6 +12,8 @@ from pathlib import Path
 
 from sayso.errors import ConfigError
 from sayso.platforms.private_files import is_private
+from sayso.platforms.pyproject import read_pyproject
+from sayso.platforms.vercel_waker import SUBSCRIBER
 from sayso.settings import VERCEL_SECONDS, number
 
 ENTRY = "api/index.py"
@@ -36,7 +38,22 @@ def duration(root: Path) -> float:
     return seconds if isinstance(seconds, int) else VERCEL_SECONDS
 
 
+def waking_problem(root: Path) -> str | None:
+    """The app sends wake-ups if it has the subscriber's file, so that must also be deployed."""
+    module = SUBSCRIBER.removesuffix(".py").replace("/", ".")
+    declared = read_pyproject(root).get("tool", {}).get("vercel", {}).get("subscribers", [])
+    is_declared = any(each.get("entrypoint", "").partition(":")[0] == module for each in declared)
+    if is_declared or not (root / SUBSCRIBER).exists():
+        return None
+    return (
+        "Nothing would receive wake-ups. In pyproject.toml, add a [[tool.vercel.subscribers]] "
+        f'table with entrypoint = "{module}:wake", or else delete {SUBSCRIBER}.'
+    )
+
+
 def problems(root: Path) -> Iterator[str]:
+    if problem := waking_problem(root):
+        yield problem
     if found := sorted(private_files(root)):
         yield (
             f"This build would bundle {', '.join(found)}. Build on Vercel with `vercel deploy`, "
