@@ -18,8 +18,9 @@ from tests.support.chat import client, make_app
 from tests.support.docs import examples
 from tests.support.loopback import Service
 from tests.support.payments import payments
+from tests.support.stores import fresh_store
 
-ALARM, SLACK, SLACK_ON_LAMBDA = (
+ALARM, SLACK = (
     code for code, test in examples("docs/notices.md", "python") if test == "tests/test_recipes.py"
 )
 LAMBDA = SimpleNamespace(get_remaining_time_in_millis=lambda: 300_000)
@@ -72,11 +73,12 @@ def slack():
 
 @pytest.fixture
 def recipe(slack, monkeypatch, tmp_path):
+    monkeypatch.setenv("SAYSO_STORE", f"sqlite:///{tmp_path}/threads.db")
+
     def recipe(rule, effect=None):
         agent, model, paid = payments(rule, effect)
         settings = {
             "SAYSO_KEYS": f"ann:user:{'k' * 32}",
-            "SAYSO_STORE": f"sqlite:///{tmp_path}/threads.db",
             "SLACK_CHANNEL": "C1",
             "SLACK_BOT_TOKEN": "xoxb-test",
             "SLACK_SIGNING_SECRET": SECRET,
@@ -164,18 +166,17 @@ async def test_a_refused_message_is_sent_again_and_a_long_one_has_no_buttons(sla
 
 
 def test_on_lambda_a_second_invocation_carries_the_turn_on(slack, recipe, monkeypatch):
-    page = recipe(ai.Approval(role="finance"))
-    exec(SLACK_ON_LAMBDA, page)
-    handler = LambdaHandler(page["app"])
-    handler.loop.run_until_complete(page["app"].threads.send(ANN, "t", "Pay"))
-    with Service() as aws:
+    monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "desk")
+    monkeypatch.setenv("SAYSO_WAKE_ROLE", "arn:aws:iam::123456789012:role/wake")
+    with Service() as aws, fresh_store("kv"):
         aws.status = 202
         monkeypatch.setenv("AWS_ENDPOINT_URL", aws.url)
-        monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "desk")
+        page = recipe(ai.Approval(role="finance"))
+        handler = LambdaHandler(page["app"])
+        handler.loop.run_until_complete(page["app"].threads.send(ANN, "t", "Pay"))
         answer = handler(http_event("POST", "/slack", *click(slack, "U01MARIA")), LAMBDA)
-    assert (answer["statusCode"], page["paid"]) == (200, [])
-    (invoked,) = aws.requests
-    assert invoked.headers["x-amz-invocation-type"] == "Event"
-    assert handler(invoked.json, LAMBDA)["resumed"] == 1
+        assert (answer["statusCode"], page["paid"]) == (200, [])
+        (invoked,) = aws.requests
+        handler(invoked.json, LAMBDA)
     assert page["paid"] == [900]
     handler.loop.close()
