@@ -46,7 +46,8 @@ class Recording(MemoryStore):
 
     async def append(self, key, after, token, batch, put=(), drop=()):
         entries = [[*slot, value.decode()] for slot, value in put]
-        self.writes.append({"key": key, "batch": json.loads(batch), "put": entries, "drop": drop})
+        write = {"key": key, "token": token, "batch": json.loads(batch)}
+        self.writes.append({**write, "put": entries, "drop": drop})
         return await super().append(key, after, token, batch, put, drop)
 
 

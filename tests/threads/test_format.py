@@ -1,22 +1,28 @@
-"""Format 1 is frozen. If these fail, change the code or migrate; never change the sample."""
+"""Released formats are frozen. If these fail, change the code or migrate; never change a sample."""
 
 import json
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import sayso as ai
 from sayso.conversation.replay import BROKE_OFF
+from sayso.messages import Part
+from sayso.messages.waits import AnyWait
 from sayso.stores import open_store
 from sayso.stores.base import EMPTY, Entry, Head, Slot
 from sayso.testing import ScriptedModel
-from sayso.threads.records import Batch
+from sayso.threads.records import FORMAT, Batch, Record
 from tests.support.chat import client, make_app
 from tests.support.stores import KINDS, fresh_store
 
-SAMPLE = Path(__file__).with_name("format-1.jsonl")
-WRITES = [json.loads(line) for line in SAMPLE.read_bytes().splitlines()]
-VIEWS = json.loads(SAMPLE.with_name("format-1.views.json").read_bytes())
+
+def sample(format):
+    """Each write to the store, and what the release showed of the threads, by path."""
+    path = Path(__file__).with_name(f"format-{format}.jsonl")
+    writes = [json.loads(line) for line in path.read_bytes().splitlines()]
+    return writes, json.loads(path.with_suffix(".views.json").read_bytes())
 
 
 def holds(new, old):
@@ -39,33 +45,47 @@ def holds(new, old):
 async def replay(writes, store):
     heads = {}
     for write in writes:
-        key, token = write["key"], write["batch"]["token"]
+        key, token = write["key"], write.get("token") or write["batch"]["token"]
         put = [Entry(Slot(name, at), value.encode()) for name, at, value in write["put"]]
         drop, head = [Slot(*slot) for slot in write["drop"]], heads.get(key, EMPTY)
         assert await store.append(key, head, token, json.dumps(write["batch"]).encode(), put, drop)
         heads[key] = Head(head.position + 1, token)
 
 
-def test_reading_a_batch_loses_nothing():
-    for position, write in enumerate(WRITES, 1):
-        read = Batch.decode(position, json.dumps(write["batch"]).encode())
-        assert holds(json.loads(read.encode()), write["batch"])
+def test_the_sample_has_every_kind_of_record_part_and_wait():
+    text = json.dumps(sample(FORMAT)[0])
+    parts = [kind for kind in get_args(get_args(Part)[0]) if kind is not AnyWait]
+    for kind in (*get_args(Record), *parts):
+        assert f'"type": "{kind.model_fields["type"].default}"' in text
+    for kind in get_args(get_args(AnyWait)[0]):
+        assert f'"kind": "{kind.model_fields["kind"].default}"' in text
 
 
+@pytest.mark.parametrize("format", [1, 2])
+def test_reading_a_batch_loses_nothing(format):
+    batches = [write["batch"] for write in sample(format)[0] if isinstance(write["batch"], dict)]
+    for position, batch in enumerate(batches, 1):
+        read = Batch.decode(position, json.dumps(batch).encode())
+        assert holds(json.loads(read.encode()), batch)
+
+
+@pytest.mark.parametrize("format", [1, 2])
 @pytest.mark.parametrize("kind", KINDS)
-async def test_the_thread_opens_whole_and_goes_on(kind):
+async def test_the_thread_opens_whole_and_goes_on(kind, format):
     @ai.tool(require_approval=True)
     async def refund(amount: float):
         return f"Refunded {amount}"
 
+    writes, views = sample(format)
+    agent = ai.Agent([refund, ai.Agent([refund]).as_tool("helper", "Helps.")])
     with fresh_store(kind) as backend:
-        await replay(WRITES, store := open_store(backend.url))
+        await replay(writes, store := open_store(backend.url))
 
-        app = make_app(ai.Agent([refund]), ScriptedModel(["Paid."]), store=store, name="frozen")
+        app = make_app(agent, ScriptedModel(["Paid."] * 2), store=store, name="frozen")
         http = client(app, "owner@shop")
-        for path, frozen in VIEWS.items():
+        for path, frozen in views.items():
             assert holds((await http.get(path)).json(), frozen), path
-        (waiting,) = VIEWS["/api/approvals"]["approvals"]
+        (waiting,) = views["/api/approvals"]["approvals"]
         decided = await http.post(f"/api/approvals/{waiting['id']}", json={"granted": True})
         assert decided.json()["output"] == "Refunded 5.0"
         assert (await http.get("/api/approvals")).json()["approvals"] == []
