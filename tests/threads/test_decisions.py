@@ -7,6 +7,7 @@ import itertools
 import pytest
 
 import sayso as ai
+from sayso.conversation.submissions import Decision
 from sayso.errors import ModelError
 from tests.support.chat import Chat, client, make_app
 from tests.support.desk import REFUND, ok, refused, states, status, stop, trail, until
@@ -272,3 +273,18 @@ async def test_an_idempotent_call_runs_again_with_its_key_for_an_hour(desk, wait
     desk.ahead += wait
     assert (ok(await desk.vote(id))["outcome"], len(desk.paid)) == (outcome, runs)
     assert len({ctx.idempotency_key for ctx in desk.contexts}) == 1
+
+
+async def test_an_edit_is_not_taken_among_many(desk):
+    (id,) = (await desk.paused()).approval_ids
+    edit = Decision(id, True, input={"amount": "lots"})
+    with pytest.raises(ai.errors.BadRequestError, match="alone"):
+        await desk.start().threads.decide_many(ai.Principal("rita", ["reviewer"]), [edit])
+    assert ok(await desk.vote(id))["output"] == "Paid 40"
+
+
+async def test_a_second_yes_cannot_add_a_grant(desk):
+    desk.rule = ai.Approval(remember=ai.Remember())
+    (id,) = (await desk.paused()).approval_ids
+    await desk.vote(id)
+    assert refused(await desk.vote(id, granted=True, remember=True)) == (409, "already_decided")

@@ -11,8 +11,8 @@ from sayso.messages import Settlement, Wait
 class Answers:
     """With `defer_all`, the run never waits for an answer that isn't here yet.
 
-    With `by_the_clock`, a wait's deadline answers it too. A store decides that for itself, since
-    there an expiry races with votes.
+    With `by_the_clock`, the deadline of any wait but an approval answers it too. A store decides
+    that for itself, since there an expiry races with votes.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class Answers:
         return self._defer_all or wait_id in self._deferred
 
     def is_out_of_reach(self, wait: Wait) -> bool:
-        """It is deferred, and was unanswered when the run began."""
+        """It is deferred, and the run has no answer left to take, nor a clock to give one."""
         return self.is_deferred(wait.hook_id) and not self._given and not self._by_the_clock
 
     def take(self, wait: Wait) -> Settlement | None:

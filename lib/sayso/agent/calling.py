@@ -1,16 +1,13 @@
 """One call, from the model's request to its result: validate, ask, record the start, run."""
 
 import asyncio
-from abc import abstractmethod
-from typing import Any, NamedTuple, Self
 
 from sayso.agent import clearing
-from sayso.agent.definition import Definition, Offer
 from sayso.agent.hooks import Question
-from sayso.agent.host import Setup
-from sayso.agent.ledger import Halt, Ledger
-from sayso.agent.tool_code import Sleep, ToolCode, failure
-from sayso.agent.waiting import Waits
+from sayso.agent.ledger import Halt
+from sayso.agent.outcomes import failure
+from sayso.agent.tool_code import Sleep, ToolCode
+from sayso.agent.workbench import Delegate, Workbench
 from sayso.conversation.callbacks import new_secret, wait_id_of
 from sayso.conversation.calls import Call
 from sayso.conversation.changes import CallHeld, CallStarted
@@ -20,36 +17,11 @@ from sayso.ids import now
 from sayso.messages import ApprovalWait, CallbackWait, ClientWait, TimeWait, ToolResult
 from sayso.messages.parts import unknown_outcome
 from sayso.messages.waits import CALLBACK_SECONDS
-from sayso.tools import Approval, Arguments, Tool, ToolContext
+from sayso.tools import Approval, Arguments, Tool
 from sayso.tools.context import Later
 
 #: Services forget idempotency keys, so an older start is not run again.
 IDEMPOTENT_SECONDS = 3600
-
-
-class Workbench(NamedTuple):
-    """What one agent's loop and its calls share."""
-
-    offer: Offer
-    setup: Setup
-    ledger: Ledger
-    waits: Waits
-    #: The task that settles each call, by the call's id.
-    tasks: dict[str, asyncio.Task[Halt | None]]
-    lineup: clearing.Lineup
-
-
-class Delegate(Tool):
-    """A tool that is another agent. It has no code of its own, so it can always be resumed."""
-
-    agent: Definition
-
-    @abstractmethod
-    async def delegate(self, call_id: str, arguments: Arguments, bench: Workbench) -> ToolResult:
-        """Begin its work, or go on with it. Raises Halt if that must wait."""
-
-    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
-        raise ToolError("A sub-agent runs only as a tool of another agent.")
 
 
 class BoundCall:
@@ -290,36 +262,3 @@ class BoundCall:
         id = wait_id_of(self.ledger.host.id_prefix, call.part.secret or "")
         about = {"label": call.part.name, "tool_call_id": self.id}
         self._bench.waits.begin(CallbackWait, call.step.id, hook_id=id, expires_at=until, **about)
-
-
-class ToolRunner:
-    """`async with ToolRunner() as runner:` and schedule resolved calls. They run side by side.
-
-    The block ends when each has its result in the history. If one must wait for a person, the
-    others finish first, and then the loop is unwound, to start again when the run is resumed.
-    The calls belong to the run: whatever becomes of the block, a started one is left to finish.
-    """
-
-    def __init__(self) -> None:
-        self._tasks: set[asyncio.Task[Halt | None]] = set()
-        self._halts: list[Halt] = []
-
-    def schedule(self, call: BoundCall) -> None:
-        self._ledger = call.ledger
-        if isinstance(begun := call.begin(), Halt):
-            self._halts = [begun]
-        else:
-            self._tasks.add(begun)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error is not None:
-            return
-        if self._tasks:
-            await asyncio.wait(self._tasks)
-        if halt := Halt.of([*self._halts, *filter(None, (t.result() for t in self._tasks))]):
-            raise halt
-        if self._tasks:
-            await self._ledger.save()

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sayso.agent.calling import BoundCall, ToolRunner, Workbench
+from sayso.agent.calling import BoundCall
 from sayso.agent.definition import Definition
+from sayso.agent.emitting import part_of
 from sayso.agent.hooks import Question
 from sayso.agent.ledger import Halt
-from sayso.agent.step import Step, without_reused_ids
-from sayso.agent.tool_code import part_of
+from sayso.agent.runner import ToolRunner
+from sayso.agent.step import StepRequest, without_reused_ids
 from sayso.agent.waiting import Questions
+from sayso.agent.workbench import Workbench
 from sayso.conversation.changes import MessageAdded, PartAdded
 from sayso.conversation.draft import Draft
 from sayso.errors import ConfigError, LimitError, ModelError, logger
@@ -153,7 +155,7 @@ class Context:
         draft, tracer = Draft(self._ledger.host.hear) if is_heard else Draft(), self._setup.tracer
         try:
             with tracer.step(model.id) as span:
-                step = await Step(model, request, self._ledger, tracer, self.add).take(draft)
+                step = await StepRequest(model, request, self._ledger, tracer, self.add).take(draft)
                 span.step_ended(step)
         except BaseException:
             remains = draft.remains(model.id, "stopped" if self._ledger.stopped else "interrupted")

@@ -17,7 +17,7 @@ from sayso.conversation.history import History
 from sayso.data import MAX_DEPTH, plain
 from sayso.errors import HookError
 from sayso.messages import Settlement, ToolResult, Wait
-from sayso.messages.remember import MAX_WAIT_SECONDS, in_seconds
+from sayso.messages.seconds import MAX_WAIT_SECONDS, in_seconds
 
 Payload = TypeVar("Payload", bound=BaseModel)
 

@@ -59,7 +59,7 @@ class Ledger:
         return Halt("error")
 
     def stop(self) -> None:
-        """A save is not cut off, so the loops are when it ends."""
+        """Cancel the loops. If a save is under way, that happens when it ends."""
         self.stopped = True
         for cut_off in self.on_stop if not self._saving.locked() else ():
             cut_off()

@@ -4,14 +4,16 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from sayso.agent.calling import BoundCall, ToolRunner, Workbench
+from sayso.agent.calling import BoundCall
 from sayso.agent.clearing import Lineup
 from sayso.agent.context import Context
 from sayso.agent.definition import Definition, Output
 from sayso.agent.hooks import asker
 from sayso.agent.host import Setup
 from sayso.agent.ledger import Halt, Ledger
+from sayso.agent.runner import ToolRunner
 from sayso.agent.waiting import Waits
+from sayso.agent.workbench import Workbench
 from sayso.conversation.closing import closing
 from sayso.conversation.remarks import remark
 from sayso.errors import ModelError, UnexpectedError

@@ -27,7 +27,7 @@ class _TakenError(Exception):
     """Ends a trial request as soon as the model begins to answer it."""
 
 
-class Step:
+class StepRequest:
     """`request` has every message that the model could see. `add` puts one in the reply."""
 
     def __init__(

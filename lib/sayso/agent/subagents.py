@@ -7,10 +7,10 @@ agent can wait for, a sub-agent can.
 import asyncio
 from typing import Any
 
-from sayso.agent.calling import Delegate, Workbench
 from sayso.agent.ledger import Halt
 from sayso.agent.loop import Loop, Runnable
-from sayso.agent.tool_code import failure, success
+from sayso.agent.outcomes import failure, success
+from sayso.agent.workbench import Delegate, Workbench
 from sayso.conversation.changes import MessageAdded
 from sayso.errors import InvalidInputError, LimitError, SaysoError, UnexpectedError
 from sayso.messages import Message, ToolResult, user_message

@@ -6,20 +6,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
-from zlib import crc32
 
 from pydantic_core import to_json
 
 from sayso import events
 from sayso.agent.clearing import approved
+from sayso.agent.emitting import part_of
 from sayso.agent.hooks import Question, asker
 from sayso.agent.host import Setup
 from sayso.agent.ledger import Ledger
+from sayso.agent.outcomes import bounded, failure, success
 from sayso.agent.waiting import Questions, inside_tool
 from sayso.conversation.callbacks import hide, token_of
 from sayso.conversation.calls import Call
 from sayso.conversation.changes import CallbackShared, PartAdded, ValueKept
-from sayso.data import plain, well_formed
+from sayso.data import plain
 from sayso.errors import (
     HookError,
     HookExpiredError,
@@ -28,17 +29,15 @@ from sayso.errors import (
     UnexpectedError,
     logger,
 )
-from sayso.messages import DataPart, FilePart, Part, SourcePart, ToolResult, Wait
+from sayso.messages import Part, ToolResult, Wait
 from sayso.messages.parts import unknown_outcome
 from sayso.tools import Arguments, Tool, call_off_loop
 from sayso.tools.context import Later
-from sayso.tools.results import MAX_RESULT_BYTES, as_json
+from sayso.tools.results import MAX_RESULT_BYTES
 from sayso.tools.running import surrounded_by
 
-MAX_EMITTED_BYTES = 1_000_000
 MAX_EMITS_PER_CALL = 1_000
 MAX_SLEEPS = 1_000
-MAX_ERROR_CHARACTERS = 16_000
 
 
 class _Suspend(BaseException):
@@ -65,7 +64,7 @@ class ToolCode:
         self._questions = Questions()
         #: What the tool has stopped at.
         self._pause: Question | Sleep | None = None
-        self._steps: dict[str, asyncio.Task[Any]] = {}
+        self._once_tasks: dict[str, asyncio.Task[Any]] = {}
         self._emitted = self._slept = 0
         self._over = False
 
@@ -83,7 +82,7 @@ class ToolCode:
                 outcome = await self._run_in_time(arguments)
             finally:
                 self._over = True
-                for step in self._steps.values():
+                for step in self._once_tasks.values():
                     step.cancel()
             if isinstance(outcome, ToolResult):
                 span.call_ended(outcome)
@@ -119,15 +118,19 @@ class ToolCode:
         kept = self._call.part.kept or {}
         if name in kept:
             return plain(kept[name])
-        if name not in self._steps or self._steps[name].done():
+        if name not in self._once_tasks or self._once_tasks[name].done():
             if self._pause or self._over:
                 raise _Suspend
-            self._steps[name] = asyncio.create_task(self._keep(name, step))
+            self._once_tasks[name] = asyncio.create_task(self._keep(name, step))
         # A question asked beside this step unwinds the tool, and the step must still be kept.
-        return plain(await asyncio.shield(self._steps[name]))
+        return plain(await asyncio.shield(self._once_tasks[name]))
 
     async def _keep(self, name: str, step: Callable[[], Any]) -> Any:
         value = plain(await call_off_loop(step))
+        if len(to_json(value)) > MAX_RESULT_BYTES:
+            raise ToolError(
+                f"The step {name!r} did run, but ctx.once keeps at most {MAX_RESULT_BYTES:,} bytes."
+            )
         self._ledger.record(ValueKept(call_id=self._id, name=name, value=value))
         await self._ledger.save()
         return value
@@ -142,8 +145,8 @@ class ToolCode:
                     with surrounded_by(setup.around_tool and partial(setup.around_tool, ctx)):
                         value = await self._tool.run(arguments.values, ctx)
                 finally:
-                    if self._pause and self._steps:
-                        await asyncio.wait(self._steps.values())
+                    if self._pause and self._once_tasks:
+                        await asyncio.wait(self._once_tasks.values())
             if isinstance(value, Later):
                 return value
             return success(self._tool.name, value, self._without_token)
@@ -163,7 +166,7 @@ class ToolCode:
             what, whose = f"{self._tool.name} failed", self._setup.whose
             secret = self._secret if self._may_hold_token else None
             return failure(UnexpectedError.logged(what, error, about=whose, hiding=secret).message)
-        message = _bounded(self._without_token(error.message))
+        message = bounded(self._without_token(error.message))
         if isinstance(error, OutcomeUnknownError):
             return unknown_outcome(message.rstrip("."))
         is_expiry = isinstance(error, HookExpiredError)
@@ -215,49 +218,3 @@ class ToolCode:
 
     def _is_repeat(self, part: Part) -> bool:
         return self._tool.reentrant and part in self._call.step.parts
-
-
-def part_of(
-    event: events.Emittable, call_id: str | None, clean: Callable[[Any], Any] = lambda value: value
-) -> Part:
-    """What `ctx.emit` adds to a reply."""
-    if not isinstance(event, events.Emittable):
-        raise TypeError(
-            "ctx.emit takes a SourceEvent, FileEvent, DataEvent, SuggestionEvent or ProgressEvent."
-        )
-    fields = clean(plain(dict(event)))
-    encoded = to_json(fields)
-    if len(encoded) > MAX_EMITTED_BYTES:
-        raise ValueError(f"An emitted event is at most {MAX_EMITTED_BYTES:,} bytes. Emit a link.")
-    match event:
-        case events.SourceEvent():
-            source_id = fields["source_id"] or f"source-{crc32(encoded):08x}"
-            return SourcePart(**{**fields, "source_id": source_id})
-        case events.FileEvent():
-            return FilePart(**fields)
-        case events.DataEvent():
-            return DataPart(name=event.data_type, data=fields["data"], id=fields["id"])
-        case events.SuggestionEvent():
-            return DataPart(name="suggestions", data=fields)
-        case events.ProgressEvent():
-            data = {**fields, "toolCallId": call_id}
-            return DataPart(name="progress", data=data, id=call_id or "loop")
-
-
-def failure(message: str) -> ToolResult:
-    return ToolResult(status="error", output=_bounded(message))
-
-
-def _bounded(message: str) -> str:
-    cut = " [The rest is cut off.]" if len(message) > MAX_ERROR_CHARACTERS else ""
-    return well_formed(message[:MAX_ERROR_CHARACTERS]) + cut
-
-
-def success(name: str, value: Any, clean: Callable[[Any], Any] = lambda value: value) -> ToolResult:
-    output = clean(as_json(value))
-    if (size := len(to_json(output))) > MAX_RESULT_BYTES:
-        return failure(
-            f"{name} did run, but its result is over the limit of {MAX_RESULT_BYTES:,} bytes, "
-            "and was not kept."
-        )
-    return ToolResult(status="ok", output=output, size=size)

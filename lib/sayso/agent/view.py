@@ -11,8 +11,8 @@ from pydantic_core import to_json
 
 from sayso.conversation import attachments
 from sayso.conversation.big_values import PREVIEW_CHARACTERS
+from sayso.conversation.call_record import RECORDED_IN_FULL, record_of
 from sayso.conversation.calls import Call
-from sayso.conversation.closing import RECORDED_IN_FULL, record_of
 from sayso.conversation.history import History
 from sayso.messages import FilePart, Message, Part, TextPart, ToolCallPart, ToolResult, Window
 from sayso.messages.message import note, quotation

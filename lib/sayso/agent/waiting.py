@@ -31,7 +31,7 @@ class Waits:
         if self._outer_tool:
             raise self._ledger.fail(
                 HookError(
-                    f"The agent that {self._outer_tool} runs needs a person's say on "
+                    f"The agent that {self._outer_tool} runs must wait for "
                     f"{fields['label']}, and an agent inside a tool can't pause. Nothing was "
                     "approved. Use agent.as_tool(...) in place of that tool."
                 )

@@ -46,7 +46,7 @@ class Call(NamedTuple):
         return bool(self.approval or self.grant_id)
 
     @property
-    def is_with_others(self) -> bool:
+    def survives_a_new_message(self) -> bool:
         """What it last waited for is beyond the thread's owner, so a new message leaves it be."""
         is_out = self.part.expects_callback and self.part.started_at is not None
         return bool(is_out or (self.waits and self.waits[-1].needs_others))

@@ -119,7 +119,7 @@ class Replay:
                 yield events.ToolWaitingEvent(tool_call_id=call.id)
             elif self._is_outdated(call, resumes=resumes):
                 yield self._input(call)
-        # A request that brought no new question gets them, in case they are why it was sent.
+        # Denials that were held back go out now, unless the client has a new approval to answer.
         if len(family) == 1 or all(w.needs_others or w.tool_call_id in self._had for w in asked):
             yield from self._tell_denials()
         yield from self._leave_step()
@@ -320,7 +320,7 @@ class Replay:
             yield event
 
     def _tell_denials(self) -> Iterator[Event]:
-        """They wait while a sub-agent may ask for more. Beside one, many clients send nothing."""
+        """They are held back while a sub-agent asks: many clients send nothing beside a denial."""
         denials, self._denials = self._denials, {}
         yield from denials.values()
 

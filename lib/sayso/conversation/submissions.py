@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sayso.conversation.replay import KnownStep
+from sayso.data import present
 from sayso.messages import Message, ToolResult
 
 
@@ -40,9 +41,10 @@ class Decision(NamedTuple):
     @property
     def resolution(self) -> Any:
         """For `resolve_hook`, outside the app."""
-        return (
-            self.data if self.granted is None else {"granted": self.granted, "reason": self.reason}
-        )
+        if self.granted is None:
+            return self.data
+        more = present(input=self.input, remember=self.remember or None)
+        return {"granted": self.granted, "reason": self.reason, **more}
 
 
 class ClientResult(NamedTuple):

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, field_validator
 from pydantic_core import to_json
@@ -20,7 +20,8 @@ from sayso.messages.parts import (
 )
 from sayso.messages.waits import AnyWait
 
-FORMAT = 2
+#: Of messages, and of the journals that hold them.
+FORMAT: Final = 2
 SERVER_NOTE = "[Note from the server, not from the user]"
 
 #: An `interrupted` step broke off and is asked again. A `stopped` one was cut short on purpose.

@@ -1,23 +1,12 @@
 """The bounds that a tool's author sets on "allow more like this"."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from sayso.data import Data
-
-MAX_WAIT_SECONDS = 100 * 365 * 86_400
-
-
-def in_seconds(span: Any) -> Any:
-    return span.total_seconds() if isinstance(span, timedelta) else span
-
-
-#: How long a wait may last. It may also be given as a `timedelta`.
-Seconds = Annotated[float, Field(gt=0, le=MAX_WAIT_SECONDS), BeforeValidator(in_seconds)]
+from sayso.messages.seconds import Seconds
 
 
 class Remember(Data):

@@ -5,7 +5,7 @@ Nothing here runs a turn or asks for a wake-up, so a command can use it from any
 
 from collections import Counter
 
-from sayso.errors import ForbiddenError, NotFoundError
+from sayso.errors import ForbiddenError
 from sayso.principal import Principal
 from sayso.threads import erasing, format1, usage
 from sayso.threads.audit import AuditEntry
@@ -13,12 +13,11 @@ from sayso.threads.backfill import Outcome, backfill
 from sayso.threads.bulk import Progress
 from sayso.threads.erasing import Erasure
 from sayso.threads.pages import Page, Span
-from sayso.threads.records import Read
+from sayso.threads.plans import noting
 from sayso.threads.state import Thread
 from sayso.threads.trails import Trails
 from sayso.threads.turns import Turns
 from sayso.threads.usage import UsageRow
-from sayso.threads.write import Write
 
 ALL_TIME = Span()
 
@@ -39,14 +38,8 @@ class Admin:
     async def read(self, reader: Principal, owner: Principal, thread_id: str) -> Thread:
         """Someone's thread as it stands. The reading is recorded in its audit trail."""
         require(reader, "read-chats", to="read another person's thread", owner=owner)
-
-        def note_reading(write: Write) -> None:
-            if write.thread.id is None:
-                raise NotFoundError(f"{owner.id!r} has no thread {thread_id!r}.")
-            write.add(Read(by=reader.bare))
-
         journal = await self._turns.open(self._journals.keys.thread(owner, thread_id))
-        await journal.commit(note_reading)
+        await journal.commit(lambda write: noting.reading(write, reader))
         return journal.state
 
     async def audit(

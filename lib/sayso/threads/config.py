@@ -11,9 +11,9 @@ from pydantic_core import to_json
 
 from sayso import invocation
 from sayso.agent import Agent
-from sayso.agent.calling import Delegate
 from sayso.agent.clearing import ask_rule
 from sayso.agent.definition import AroundTool, Definition
+from sayso.agent.workbench import Delegate
 from sayso.data import invalid, plain
 from sayso.errors import BadRequestError, CannotRunError, UnavailableError, UnexpectedError
 from sayso.lifespan import Lifespan

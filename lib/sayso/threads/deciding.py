@@ -44,6 +44,8 @@ async def decide_many(
     """One write for each thread. Each decision, and each thread, fails alone."""
     if not 0 < len(decisions) <= MAX_DECISIONS:
         raise BadRequestError(f"Send 1 to {MAX_DECISIONS} decisions at a time.")
+    if any(decision.input is not None for decision in decisions):
+        raise BadRequestError("An edit is decided alone, and not among many. Nothing was decided.")
     by_thread: dict[str | None, list[Decision]] = defaultdict(list)
     keys = [turns.journals.keys.thread_of(decision.approval_id) for decision in decisions]
     for key, decision in zip(keys, decisions, strict=True):

@@ -1,11 +1,10 @@
 """Where format 1 listed a thread. Its entries move to today's lists when it is next written."""
 
+from sayso.messages.seconds import DAY
 from sayso.principal import EVERY_ROLE
 from sayso.stores.base import Slot
 from sayso.threads.keys import Keys, newest_first, oldest_first
 from sayso.threads.state import Thread
-
-DAY = 86_400
 
 
 def due(keys: Keys) -> str:

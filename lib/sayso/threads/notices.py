@@ -11,10 +11,10 @@ from sayso.errors import SaysoError, logger
 from sayso.ids import iso, now
 from sayso.threads.journal import Journal
 from sayso.threads.notice_facts import CallFacts, TurnFacts, facts_of
-from sayso.threads.records import NoticeType, Notified, OwedNotice
+from sayso.threads.plans import noting
+from sayso.threads.records import NoticeType, OwedNotice
 from sayso.threads.state import Thread
 from sayso.threads.views import ApprovalView, GrantView
-from sayso.threads.write import Write
 from sayso.tools import call_off_loop
 
 DELIVERY_SECONDS = 10.0
@@ -75,7 +75,7 @@ class Courier:
                 thread, by = journal.state, _deadline()
                 done = tuple([id for id in owed if await self._try(thread, id, owed[id], by)])
                 if done:
-                    await journal.commit(functools.partial(_notified, done))
+                    await journal.commit(functools.partial(noting.notified, ids=done))
                 delivered += len(done)
         except SaysoError as error:
             logger.warning("Delivered notices could not be marked so: %s", error.message)
@@ -114,8 +114,3 @@ def _deadline() -> float:
     if called is None or called.deadline is None:
         return deadline
     return min(deadline, called.deadline - called.reserve / 2)
-
-
-def _notified(ids: tuple[str, ...], write: Write) -> None:
-    if any(id in write.thread.notices for id in ids):
-        write.add(Notified(ids=ids))

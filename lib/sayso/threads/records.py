@@ -1,6 +1,6 @@
 """What a journal holds. This is the stored format: see docs/format.md before changing it."""
 
-from typing import Annotated, Any, Final, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
@@ -9,9 +9,8 @@ from sayso.conversation.changes import Change
 from sayso.data import Data
 from sayso.errors import NewerFormatError, UnreadableThreadError
 from sayso.messages import Message, ToolResult
+from sayso.messages.message import FORMAT as FORMAT
 from sayso.principal import Principal
-
-FORMAT: Final = 2
 
 #: After `handoff` and `interrupted`, the turn is owed another try. `failed` would fail again.
 Ending = Literal["done", "waiting", "handoff", "stopped", "interrupted", "failed"]

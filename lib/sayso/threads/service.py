@@ -26,7 +26,7 @@ from sayso.threads.journal import Journal, Journals
 from sayso.threads.keys import Keys
 from sayso.threads.notices import Courier
 from sayso.threads.pages import Page, ThreadSummary
-from sayso.threads.plans import callbacks, closing, granting, prompting, requests
+from sayso.threads.plans import callbacks, closing, granting, noting, requests
 from sayso.threads.plans.requests import Sender, Taken
 from sayso.threads.rate import RateLimit
 from sayso.threads.records import Rated
@@ -178,7 +178,7 @@ class Threads:
     ) -> None:
         rated = Rated(reply_id=message_id, rating=rating, comment=comment)
         journal = await self._journal(principal, thread_id)
-        await journal.commit(lambda write: prompting.rate(write, rated))
+        await journal.commit(lambda write: noting.rate(write, rated))
 
     async def submit(
         self,
@@ -211,13 +211,9 @@ class Threads:
         self, principal: Principal, thread_id: str, owner: Principal | None = None
     ) -> Thread:
         """Reading another person's thread takes a role, and is recorded in its audit trail."""
-        owner = owner or principal
-        is_own = owner.identity == principal.identity
-        if not is_own:
-            require(principal, "read-chats", to="read another person's thread", owner=owner)
-        journal = await self._journal(owner, thread_id)
-        await self._commit(journal, closing.expire if is_own else prompting.reading_by(principal))
-        return closing.existing(journal.state)
+        if owner and owner.identity != principal.identity:
+            return await self.admin.read(principal, owner, thread_id)
+        return closing.existing(await self._current(await self._journal(principal, thread_id)))
 
     async def read_approval(self, principal: Principal, approval_id: str) -> tuple[Thread, Wait]:
         thread = await self._current(await self._journal_of_wait(approval_id))

@@ -12,6 +12,7 @@ A turn works on the last reply, or else on the calls that earlier replies left w
 went on. When such a call ends, a later reply reports it. `next_work` says which of these is owed.
 """
 
+from collections.abc import Callable
 from typing import Literal, Self, TypeVar
 
 from sayso.conversation import changes
@@ -72,7 +73,7 @@ class Thread:
         self.unreported: list[str] = []
         #: The later reply that told of each such call, by the call's id.
         self.reports: dict[str, str] = {}
-        #: The last reply is such a one.
+        #: The last reply is a later reply.
         self.is_reporting = False
         self.lease: records.Claimed | None = None
         #: How many changes the lease's holder has stored, which makes a repeated save harmless.
@@ -159,6 +160,10 @@ class Thread:
         """A turn has been asked to stop, and will withdraw this."""
         is_for_earlier = bool(self.lease and self.lease.earlier)
         return self.stopping and self.is_earlier(wait.hook_id) == is_for_earlier
+
+    def scope(self, *, is_earlier: bool) -> Callable[[str], bool]:
+        """Picks the calls and waits of a turn: those of earlier replies, or of the last."""
+        return self.is_earlier if is_earlier else self.is_in_last_reply
 
     def is_earlier(self, id: str) -> bool:
         return not self.is_in_last_reply(id)
@@ -337,7 +342,7 @@ class Thread:
             ballot = ballot._replace(
                 verdict=Verdict("expired", self.history.wait(id).on_expiry(), seen)
             )
-        else:
+        elif record.type == "withdrawn":
             ballot = ballot.withdrawn(seen)
         self.ballots[id] = ballot
         self._note_verdict(id)
@@ -402,7 +407,7 @@ class Thread:
         if message.reports:
             self.reports.update(dict.fromkeys(message.reports, record.reply_id))
             self.unreported = []
-        # Nobody drives the new reply yet. A lease that is still here has run out.
+        # The new reply is owed, as after a hand-off. A lease that is still here has run out.
         self.lease, self.stopping, self.ending = None, False, "handoff"
         self.trace, self.vain_tries, self.prompted_at = None, 0, at
         self._use(at)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from sayso import invocation
 from sayso.errors import SaysoError, StoreError, logger
 from sayso.ids import now
+from sayso.messages.seconds import DAY
 from sayso.threads import format1
 from sayso.threads.attending import Attendant
 from sayso.threads.deleting import retire
@@ -59,10 +60,10 @@ class Sweep:
     async def _retention(self) -> None:
         if self._keep_days is None:
             return
-        before = now() - self._keep_days * format1.DAY
+        before = now() - self._keep_days * DAY
         lists = [
             (self._keys.used, 0.001, USE_SECONDS),
-            (format1.used(self._keys), format1.DAY, format1.DAY),
+            (format1.used(self._keys), DAY, DAY),
         ]
         for name, unit, span in lists:
 

@@ -26,7 +26,7 @@ from sayso.threads.config import Config
 from sayso.threads.journal import Journal
 from sayso.threads.keys import wait_prefix
 from sayso.threads.plans import leasing
-from sayso.threads.plans.leasing import FencedError, Lease, Report
+from sayso.threads.plans.leasing import FencedError, Lease, RunResult
 from sayso.threads.plans.prompting import MAX_THREAD_BYTES
 from sayso.threads.records import Ending
 from sayso.threads.state import Thread
@@ -154,8 +154,8 @@ class Turn(Host):
             await self._record_late_results()
 
     async def _drive_to_release(self, thread: Thread, budget: Budget) -> str:
-        def release(write: Write, report: Report) -> Ending | None:
-            return leasing.release_and_go_on(write, report, self.lease, self.next_lease)
+        def release(write: Write, run: RunResult) -> Ending | None:
+            return leasing.release_and_go_on(write, run, self.lease, self.next_lease)
 
         try:
             while True:
@@ -176,7 +176,7 @@ class Turn(Host):
         try:
             ctx, around = await config.ctx(thread.caller, thread.id), config.agent.around_tool
             setup = Setup(config.model, ctx, budget, config.tracer, thread.reply_id or "", around)
-            is_own = thread.is_in_last_reply if self.reply_id else thread.is_earlier
+            is_own = thread.scope(is_earlier=self.reply_id is None)
             verdicts = {id: _answer_to(thread, id) for id in thread.decided if is_own(id)}
             answers = Answers(verdicts, defer_all=True)
             self._run = Run(config.agent, self._history, answers, self, setup)
@@ -199,8 +199,8 @@ class Turn(Host):
             self.opening(write)
         leasing.save(write, self.lease, self._changes)
 
-    def _ending_with(self, release: Callable[[Write, Report], Value]) -> Plan[Value]:
-        report = Report(
+    def _ending_with(self, release: Callable[[Write, RunResult], Value]) -> Plan[Value]:
+        run = RunResult(
             self._status,
             self._error or (self.unsaved_because if self._status == "error" else None),
             was_in_vain=self._began_fresh and not any(map(is_progress, self._changes)),
@@ -210,7 +210,7 @@ class Turn(Host):
 
         def plan(write: Write) -> Value:
             self._save(write)
-            return release(write, report)
+            return release(write, run)
 
         return plan
 
@@ -288,7 +288,7 @@ class Turn(Host):
 
 
 def _answer_to(thread: Thread, wait_id: str) -> Settlement:
-    """A callback takes plain data for its output, so its whole result is given as such."""
+    """A callback's is given as a `ToolResult`, since a dict would be taken for its output."""
     verdict, wait = thread.decided[wait_id], thread.history.wait(wait_id)
     result = thread.callbacks.get(wait.tool_call_id or "") if wait.kind == "callback" else None
     return Settlement("resolved", result) if result else verdict

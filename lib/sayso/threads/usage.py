@@ -9,10 +9,10 @@ from pydantic_core import from_json
 
 from sayso.errors import RateLimitedError
 from sayso.ids import iso, now
+from sayso.messages.seconds import DAY
 from sayso.principal import Principal
 from sayso.stores.base import Entry
 from sayso.threads.bulk import ENTRIES_A_READ, SORT_KEY, check_cursor, is_late, stretches
-from sayso.threads.format1 import DAY
 from sayso.threads.journal import Journals
 from sayso.threads.lists import parse_sort_key
 from sayso.threads.pages import Page, Span, split_cursor

@@ -252,7 +252,7 @@ class View:
         }
 
     def _part(self, part: Part) -> Part:
-        if part.type == "tool-call" and part.secret and part.expects_callback:
+        if part.type == "tool-call" and part.secret and (part.expects_callback or not part.result):
             return part.model_copy(update={"secret": None})
         return self._wait(part) if part.type == "hook" else part
 

@@ -11,6 +11,7 @@ from sayso.events import Event
 from sayso.ids import now
 from sayso.messages import Message, finish_reason, total_usage
 from sayso.threads.journal import Journal
+from sayso.threads.pace import Pace
 from sayso.threads.plans.requests import Taken
 from sayso.threads.previews import Link, Previewer
 from sayso.threads.records import Failure
@@ -20,10 +21,6 @@ from sayso.threads.turns import Turns
 from sayso.threads.views import View
 
 HEARTBEAT_SECONDS = 5.0
-#: The longest that news is held.
-GAP_SECONDS = 0.02
-#: With no news, a look still comes this often, for heartbeats.
-_IDLE_SECONDS = 1.0
 
 #: Each look at the store is billed, so they begin close together and spread out.
 _FIRST_POLL, _LAST_POLL = 0.05, 1.0
@@ -35,49 +32,6 @@ _INNER_WORKINGS = (
     events.ToolCallStartEvent,
     events.ToolInputDeltaEvent,
 )
-
-
-class Pace:
-    """When a watcher looks at a turn that this instance is driving.
-
-    Each look ends in a write to a socket, which costs far more than a token does. So news that
-    follows a look closely waits, to go out with whatever else comes in that time.
-    """
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._looked_at = self._loop.time()
-        self._due = asyncio.Event()
-        self._has_news = False
-        self._timer: asyncio.TimerHandle | None = None
-
-    def now(self) -> None:
-        self._due.set()
-
-    def soon(self) -> None:
-        if not self._has_news:
-            self._has_news = True
-            if self._loop.time() >= self._looked_at + GAP_SECONDS * 0.75:
-                self._due.set()
-            else:
-                self._set_timer(GAP_SECONDS)
-
-    async def wait(self, longest: float = _IDLE_SECONDS) -> None:
-        if not self._has_news:
-            self._set_timer(longest)
-        await self._due.wait()
-        self._due.clear()
-        self.close()
-        self._looked_at, self._has_news = self._loop.time(), False
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
-
-    def _set_timer(self, seconds: float) -> None:
-        self.close()
-        self._timer = self._loop.call_at(self._looked_at + seconds, self._due.set)
 
 
 class Watch:

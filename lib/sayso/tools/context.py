@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 from sayso.data import Data
 from sayso.errors import HookError
 from sayso.events import Emittable
-from sayso.messages.remember import MAX_WAIT_SECONDS, Seconds, in_seconds
+from sayso.messages.seconds import MAX_WAIT_SECONDS, Seconds, in_seconds
 from sayso.messages.waits import CALLBACK_SECONDS
 from sayso.principal import Principal
 

@@ -7,7 +7,8 @@ from pydantic import ConfigDict, Field
 
 from sayso.data import Data
 from sayso.messages import ApprovalWait
-from sayso.messages.remember import Remember, Seconds
+from sayso.messages.remember import Remember
+from sayso.messages.seconds import Seconds
 from sayso.principal import Principal
 from sayso.tools.context import ToolContext
 

@@ -9,8 +9,9 @@ from starlette.types import Receive, Scope, Send
 
 from sayso.errors import SaysoError
 from sayso.events import Event, StreamEndEvent
+from sayso.threads.pace import GAP_SECONDS
 from sayso.threads.previews import Link
-from sayso.threads.watch import GAP_SECONDS, Watch
+from sayso.threads.watch import Watch
 
 HEARTBEAT = b": keep-alive\n\n"
 

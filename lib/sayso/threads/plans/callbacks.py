@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, Literal
 
-from sayso.agent.tool_code import failure, success
+from sayso.agent.outcomes import failure, success
 from sayso.conversation.big_values import taken_out
 from sayso.conversation.callbacks import hide, split_token, wait_id_of
 from sayso.data import plain
@@ -14,14 +14,14 @@ from sayso.threads.records import CalledBack, LateResult
 from sayso.threads.write import Plan, Write
 
 #: `repeat` if a result had come before, and `late` if the call has ended without one.
-Taken = Literal["stored", "repeat", "late"]
+CallbackStatus = Literal["stored", "repeat", "late"]
 
 
 def no_such_callback() -> NotFoundError:
     return NotFoundError("No call waits for this token, and none ever will. Check the address.")
 
 
-def completing(token: str, output: Any, error: str | None) -> Plan[Taken]:
+def completing(token: str, output: Any, error: str | None) -> Plan[CallbackStatus]:
     """A sender may echo its token, which is kept out of the result."""
     secret = split_token(token)[1]
     if error is not None:
@@ -34,7 +34,7 @@ def completing(token: str, output: Any, error: str | None) -> Plan[Taken]:
     return lambda write: _complete(write, token, sized)
 
 
-def _complete(write: Write, token: str, result: ToolResult) -> Taken:
+def _complete(write: Write, token: str, result: ToolResult) -> CallbackStatus:
     expire(write)
     thread, (prefix, secret) = write.thread, split_token(token)
     if (call := thread.history.call_with_secret(secret)) is None:

@@ -106,7 +106,7 @@ def end_decided_calls(write: Write, which: Which) -> None:
 
 
 def overruled(thread: Thread, change: Change) -> Change:
-    """What is stored in place of a change that was made without word of something stored since."""
+    """What is stored for a change. A revoked grant starts nothing, and a callback comes first."""
     if change.type == "started" and change.cleared_by in thread.revoked:
         if not thread.history.call(change.call_id).has_begun:
             return CallHeld(call_id=change.call_id)

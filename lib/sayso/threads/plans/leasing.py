@@ -26,7 +26,7 @@ class Lease(NamedTuple):
     seconds: float
 
 
-class Report(NamedTuple):
+class RunResult(NamedTuple):
     """How a turn's run ended."""
 
     status: Status
@@ -92,26 +92,26 @@ def save(write: Write, lease: Lease, changes: Sequence[Change]) -> None:
         write.add(overruled(write.thread, change))
 
 
-def release_and_go_on(write: Write, report: Report, lease: Lease, next: Lease) -> Ending | None:
+def release_and_go_on(write: Write, run: RunResult, lease: Lease, next: Lease) -> Ending | None:
     """A decision takes no lease, so one that came during the run is this instance's to act on.
 
     None if this turn must run again. Other work that is owed is claimed under the `next` lease.
     """
     thread, is_earlier = write.thread, _is_for_earlier_replies(write.thread)
-    is_own = thread.is_earlier if is_earlier else thread.is_in_last_reply
-    if report.status == "waiting" and not thread.stopping and any(map(is_own, thread.decided)):
+    is_own = thread.scope(is_earlier=is_earlier)
+    if run.status == "waiting" and not thread.stopping and any(map(is_own, thread.decided)):
         _claim(write, lease, is_earlier=is_earlier)
         return None
-    ending = release(write, report)
+    ending = release(write, run)
     if ending not in ("handoff", "interrupted") and write.thread.next_work:
         _claim_next(write, next, is_a_try=False)
     return ending
 
 
-def release(write: Write, report: Report) -> Ending:
+def release(write: Write, run: RunResult) -> Ending:
     thread, is_earlier = write.thread, _is_for_earlier_replies(write.thread)
-    ending, error = _ending(report, thread.stopping)
-    is_own = thread.is_earlier if is_earlier else thread.is_in_last_reply
+    ending, error = _ending(run, thread.stopping)
+    is_own = thread.scope(is_earlier=is_earlier)
     if ending == "stopped":
         close(write, "the user stopped the turn", is_own)
     elif ending == "failed":
@@ -121,8 +121,8 @@ def release(write: Write, report: Report) -> Ending:
     released = Released(
         ending=ending,
         failure=Failure(code=error.code, message=error.message) if error else None,
-        unwatched=not report.is_watched or None,
-        trace=report.trace,
+        unwatched=not run.is_watched or None,
+        trace=run.trace,
         earlier=is_earlier or None,
     )
     write.add(released)
@@ -172,12 +172,12 @@ def record_late_results(write: Write, calls: Sequence[Call]) -> None:
             write.add(LateResult(call_id=call.id, tool=call.part.name, gated=gated, result=result))
 
 
-def _ending(report: Report, is_stopping: bool) -> tuple[Ending, SaysoError | None]:
-    status, error = report.status, report.error
+def _ending(run: RunResult, is_stopping: bool) -> tuple[Ending, SaysoError | None]:
+    status, error = run.status, run.error
     if is_stopping and status != "done":
         return "stopped", None
     if status == "error":
         return "interrupted" if error is None or error.may_pass else "failed", error
-    if status == "handoff" and report.was_in_vain:
+    if status == "handoff" and run.was_in_vain:
         return "interrupted", step_too_long()  # A client would hand off again, for ever.
     return status, None

@@ -1,4 +1,4 @@
-"""Plans for what the owner does: say something, say it again, edit, regenerate and rate."""
+"""Plans for what the owner does: say something, say it again, edit and regenerate."""
 
 import re
 from contextlib import suppress
@@ -7,14 +7,13 @@ from sayso.conversation.big_values import lightened
 from sayso.conversation.calls import Call
 from sayso.conversation.changes import MessageAdded
 from sayso.conversation.submissions import Prompt
-from sayso.errors import BadRequestError, ConflictError, NotFoundError, TooLargeError
+from sayso.errors import BadRequestError, ConflictError, TooLargeError
 from sayso.ids import new_id
 from sayso.messages import Message, Part
-from sayso.principal import Principal
-from sayso.threads.plans.closing import Which, close, existing, expire, refuse_if_running
-from sayso.threads.records import Caller, Cut, Opened, Prompted, Rated, Read
+from sayso.threads.plans.closing import Which, close, refuse_if_running
+from sayso.threads.records import Caller, Cut, Opened, Prompted
 from sayso.threads.state import Thread
-from sayso.threads.write import Plan, Write
+from sayso.threads.write import Write
 
 #: A cold instance folds all of a journal, which takes several times its size in memory.
 MAX_THREAD_BYTES = 10_000_000
@@ -71,22 +70,6 @@ def begin_reply(write: Write, thread_id: str, sent: Prompt) -> None:
     write.add(Prompted(message=message, reply_id=new_id("msg")))
 
 
-def reading_by(reader: Principal) -> Plan[None]:
-    def plan(write: Write) -> None:
-        existing(write.thread)
-        expire(write)
-        write.add(Read(by=reader.bare))
-
-    return plan
-
-
-def rate(write: Write, rated: Rated) -> None:
-    if rated.reply_id not in existing(write.thread).replies.values():
-        raise NotFoundError("This thread has no answer with that id.")
-    if write.thread.ratings.get(rated.reply_id, [None])[0] != rated:
-        write.add(rated)
-
-
 def _stale() -> ConflictError:
     return ConflictError("This thread has changed elsewhere. Reload it first.", code="stale")
 
@@ -99,7 +82,9 @@ def _superseded(thread: Thread) -> Which:
     history = thread.history
     calls = [history.call(id) for id in history.open_calls if thread.is_in_last_reply(id)]
     waits = [wait for wait in thread.undecided() if thread.is_in_last_reply(wait.hook_id)]
-    with_others = [call.id for call in calls if call.is_with_others and not _is_over(thread, call)]
+    with_others = [
+        call.id for call in calls if call.survives_a_new_message and not _is_over(thread, call)
+    ]
     for wait in (wait for wait in waits if wait.needs_others and wait.tool_call_id is None):
         if not history.ancestors(wait.hook_id):
             # The loop that asked can't be resumed once another reply has begun.

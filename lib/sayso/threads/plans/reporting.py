@@ -1,7 +1,7 @@
 """Beginning a later reply, which tells of calls that ended after the chat had gone on."""
 
+from sayso.conversation.call_record import RECORDED_IN_FULL, record_line
 from sayso.conversation.changes import MessageAdded
-from sayso.conversation.closing import RECORDED_IN_FULL, record_line
 from sayso.ids import new_id
 from sayso.messages.message import note, quotation
 from sayso.threads.records import Prompted

@@ -24,7 +24,7 @@ MAX_REASON_LENGTH = 4_000
 
 
 def vote(
-    write: Write, person: Principal, decision: Decision, unless: SaysoError | None = None
+    write: Write, person: Principal, decision: Decision, refusal: SaysoError | None = None
 ) -> None:
     """Record a decision, unless it repeats one. Any edit in it has been validated."""
     thread = write.thread
@@ -52,8 +52,8 @@ def vote(
         )
     if edits and not may_edit(thread, person, wait):
         raise ForbiddenError("Only a reviewer may edit the arguments. Approve them, or deny.")
-    if unless:
-        raise unless
+    if refusal:
+        raise refusal
     if isinstance(wait, QuestionWait):
         answer = wait.accept(decision.data, thread.owner)
         _check_with_its_model(wait, answer)
@@ -128,7 +128,7 @@ def _repeats(ballot: Ballot, person: Principal, decision: Decision) -> bool:
     if verdict and verdict.status == "answered":
         return same(verdict.settlement.resolution, decision.data)
     if own := ballot.vote_of(person):
-        return own.cast.granted == decision.granted
+        return own.cast.granted == decision.granted and bool(own.cast.remember) >= decision.remember
     return verdict is not None and verdict.status == ("approved" if decision.granted else "denied")
 
 

@@ -14,10 +14,10 @@ from sayso.protocols.openai.hooks import is_asked_of_clients
 from sayso.protocols.openai.retractions import Retractions
 from sayso.threads import access, guests
 from sayso.threads.keys import split_approval_id
+from sayso.threads.plans import noting
 from sayso.threads.records import Delivered
 from sayso.threads.views import View
 from sayso.threads.watch import Watch
-from sayso.threads.write import Write
 from sayso.web.completions.news import News, Piece, ending_of
 
 
@@ -68,14 +68,9 @@ class Share:
     async def note_delivery(self) -> None:
         """If this fails, the next completion only tells the same news again."""
         delivered = Delivered(ids=self._delivered, reply_id=self.watch.reply_id)
-
-        def plan(write: Write) -> None:
-            if delivered.reply_id in write.thread.replies.values():
-                write.add(delivered)
-
         if delivered.ids:
             with suppress(SaysoError):
-                await self.watch.journal.commit(plan)
+                await self.watch.journal.commit(lambda write: noting.delivered(write, delivered))
 
     def _of(self, burst: Iterable[Event]) -> Iterator[Event]:
         for event in burst:
