@@ -20,7 +20,7 @@ from tests.support.operating import (
 )
 from tests.support.operating import backend as backend
 from tests.threads.as_released import ANN, THREADS
-from tests.threads.test_format import VIEWS, WRITES, holds, replay
+from tests.threads.test_format import holds, replay, sample
 
 KEYS = Keys("sayso")
 
@@ -111,9 +111,10 @@ async def test_a_backfill_that_stops_at_any_request_is_finished_by_the_next(desk
 async def test_a_long_thread_is_listed_over_several_writes(desk, monkeypatch):
     monkeypatch.setattr("sayso.threads.state.MARKS_A_WRITE", 2)
     monkeypatch.setenv("SAYSO_NAME", "frozen")
-    await replay(WRITES, desk.store)
+    writes, views = sample(1)
+    await replay(writes, desk.store)
     await backfill(desk)
-    (then,) = [view for view in VIEWS.values() if len(view.get("entries", ())) > 10]
+    (then,) = [view for view in views.values() if len(view.get("entries", ())) > 10]
     entries = await exported(desk, f"{ADMIN}@shop")
     deleted = [entry["event"] for entry in then["entries"]].index("deleted")
     assert holds(entries, then["entries"][deleted + 1 :])

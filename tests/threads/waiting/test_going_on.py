@@ -196,7 +196,7 @@ async def test_a_later_reply_answers_no_message_so_it_is_not_regenerated(desk):
     await later(desk)
     await chat.reload()
     again = await chat.post(trigger="regenerate-message", messageId=chat.messages.pop()["id"])
-    assert (refused(again)[0], len(await said(chat))) == (400, 5)
+    assert (refused(again)[0], len(await said(chat))) == (409, 5)
 
 
 async def test_an_approver_sees_up_to_their_decision_and_like_calls(desk):

@@ -147,7 +147,7 @@ async def test_a_summed_value_must_be_a_number(desk, value):
 async def test_nothing_is_remembered_unless_author_and_approver_both_say_so(desk):
     chat = await desk.paused("pay()")
     await approve(desk, chat)
-    ok(await desk.vote(*chat.approval_ids, FIN, granted=True, remember=True))
+    assert refused(await desk.vote(*chat.approval_ids, FIN, granted=True, remember=True))[0] == 409
     assert await asks(await chat.reload())
     for rule, yes in ((desk.rule, False), (ai.Approval(role="finance"), True)):
         desk.rule, chat = rule, desk.chat()
