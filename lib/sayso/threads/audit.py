@@ -9,6 +9,7 @@ from sayso.ids import iso
 from sayso.messages import ToolResult, Wait
 from sayso.principal import Principal
 from sayso.threads import access
+from sayso.threads.fold import apply, begin_batch
 from sayso.threads.records import Batch, Record, Voted
 from sayso.threads.state import Thread
 from sayso.threads.views import View
@@ -22,12 +23,12 @@ def fold(batches: Sequence[tuple[int, Batch]]) -> tuple[Thread, list[AuditEntry]
     """The thread that these batches make, and its trail."""
     thread, entries = Thread(), list[AuditEntry]()
     for position, batch in batches:
-        thread.begin(position, batch)
+        begin_batch(thread, position, batch)
         for index, record in enumerate(batch.records):
             is_refused = (
                 record.type == "held" and not thread.history.call(record.call_id).part.started_at
             )
-            thread.apply(record, batch, index)
+            apply(thread, record, batch, index)
             if record.type == "deleted":
                 entries = list(record.audit)
             elif not is_refused and (entry := _entry(thread, record)):

@@ -19,6 +19,7 @@ from sayso.messages.parts import Stored
 from sayso.principal import Principal
 from sayso.stores.base import EMPTY, DamagedJournalError, Entry, Head, Slot, Store, Tail
 from sayso.threads import lists
+from sayso.threads.fold import batch_into
 from sayso.threads.keys import Keys
 from sayso.threads.records import Batch, Deleted, Mark, damaged
 from sayso.threads.shelf import Shelf
@@ -277,6 +278,6 @@ def _chain(tail: Tail, start: Head) -> list[_Link] | None:
 def _fold(state: Thread, chain: Sequence[_Link]) -> None:
     for position, batch, size in chain:
         try:
-            state.fold(position, batch, size)
+            batch_into(state, position, batch, size)
         except (LookupError, AttributeError):
             raise damaged(position) from None

@@ -1,4 +1,4 @@
-"""A thread's state: the pure fold of its journal. Every transition is in `Thread.apply`.
+"""A thread's state: the pure fold of its journal. Every transition is in `fold.py`.
 
     idle ── prompt ──► running ── release ──► idle, or waiting
                         │   ▲                          │
@@ -15,17 +15,15 @@ went on. When such a call ends, a later reply reports it. `next_work` says which
 from collections.abc import Callable
 from typing import Literal, Self, TypeVar
 
-from sayso.conversation import changes
 from sayso.conversation.history import History
 from sayso.messages import Message, Settlement, ToolResult, Wait
 from sayso.principal import Principal
-from sayso.stores.base import EMPTY, Head
+from sayso.stores.base import EMPTY
 from sayso.threads import records
-from sayso.threads.ballots import NO_VOTES, Ballot, Verdict, Vote
+from sayso.threads.ballots import NO_VOTES, Ballot
 from sayso.threads.keys import approval_id
-from sayso.threads.marks import MARKS_A_WRITE, Spent, marks_of
-from sayso.threads.notice_causes import notice_of
-from sayso.threads.records import Batch, Caller, Ending, Failure, Mark, OwedNotice, Record
+from sayso.threads.marks import Spent
+from sayso.threads.records import Caller, Ending, Failure, Mark, OwedNotice
 
 Status = Literal["idle", "running", "waiting", "unfinished"]
 
@@ -236,211 +234,3 @@ class Thread:
         while messages[at].id != message.id or messages[at].created_at != message.created_at:
             at -= 1
         return at
-
-    def fold(self, position: int, batch: Batch, size: int) -> None:
-        self.begin(position, batch)
-        for index, record in enumerate(batch.records):
-            self.apply(record, batch, index)
-        self.end(batch, size)
-
-    def begin(self, position: int, batch: Batch) -> None:
-        self.head, self.format, self.tombstone = Head(position, batch.token), batch.format, None
-
-    def end(self, batch: Batch, size: int) -> None:
-        self.size += size
-        self.value_bytes += batch.value_bytes or 0
-        if self.last_owner is None or (self.tombstone and self.tombstone.whole):
-            return
-        for mark in marks_of(self.head.position, batch, self.history):
-            self.marks.append(mark)
-            if mark.usage:
-                self.spent = self.spent.after(mark)
-        if batch.format > 1:
-            self.marked = min(len(self.marks), self.marked + MARKS_A_WRITE)
-
-    def apply(self, record: Record, batch: Batch, index: int) -> None:
-        at = batch.at
-        match record.type:
-            case "message" | "part" | "settled" | "started" | "shared" | "held" | "kept" | "ended":
-                self._change(record)
-            case "claimed":
-                self._claim(record)
-            case "released":
-                self._release(record, at)
-            case "voted" | "callback" | "expired" | "withdrawn":
-                self._decide(record, at)
-            case "revoked":
-                self.revoked |= {record.grant_id}
-            case "prompted":
-                self._prompt(record, at)
-            case "opened":
-                self.id = record.thread_id
-            case "caller":
-                self.caller = record
-            case "cut":
-                self._cut(self.prompts[record.message_id])
-            case "stop":
-                self.stopping = True
-            case "rated":
-                self.ratings[record.reply_id] = (record, at)
-            case "notified":
-                self.notices = {id: n for id, n in self.notices.items() if id not in record.ids}
-            case "delivered":
-                self.delivered.update(dict.fromkeys(record.ids, record.reply_id))
-            case "deleted":
-                self._delete(record, at)
-            case "late":
-                self.late |= {record.call_id}
-            case "erased" | "read" | "listed":
-                pass
-        if batch.notify and (owed := notice_of(record, self.history, self.ballots, self.reply_id)):
-            self.notices[f"ntc{batch.token}{index}"] = OwedNotice(
-                type=owed[0], subject=owed[1], at=at
-            )
-
-    def _change(self, change: changes.Change) -> None:
-        if change.type == "message":
-            self._note_position(change.message)
-        change.apply(self.history)
-        self.changes_saved += 1
-        if changes.is_progress(change):
-            self.vain_tries = 0
-        if change.type == "settled":
-            self.decided.pop(change.hook_id, None)
-            # A new message closed it, and its sub-agent has yet to hear of that.
-            self.owes_earlier |= not self.lease and bool(self.history.ancestors(change.hook_id))
-        elif change.type == "part" and change.part.type == "hook":
-            self._note_verdict(change.part.hook_id)
-        elif change.type == "ended" and self._is_to_be_reported(change.call_id):
-            self.unreported.append(change.call_id)
-
-    def _is_to_be_reported(self, call_id: str) -> bool:
-        """The owner needs no report of what they ended themselves."""
-        if self.stopping or self.is_in_last_reply(call_id):
-            return False
-        call = self.history.call(call_id)
-        last = call.waits[-1] if call.waits and call_id not in self.callbacks else None
-        is_withdrawn = last and last.status == "cancelled" and last.hook_id in self.ballots
-        return not (is_withdrawn or call.step.parent_call_id)
-
-    def _decide(
-        self,
-        record: records.Voted | records.CalledBack | records.Expired | records.Withdrawn,
-        at: float,
-    ) -> None:
-        id, seen = record.hook_id, len(self.history.all)
-        ballot = self.ballots.get(id, NO_VOTES)
-        if record.type == "voted":
-            ballot = ballot.with_vote(self.history.wait(id), Vote(record, at, seen))
-        elif record.type == "callback":
-            self.callbacks[record.call_id] = record.result
-            result = Settlement("resolved", record.result.model_dump(exclude_none=True))
-            ballot = Ballot(verdict=Verdict("answered", result, seen))
-            if (other := self.history.call(record.call_id).pending) and other.hook_id != id:
-                self._note_verdict(other.hook_id)
-        elif record.type == "expired":
-            ballot = ballot._replace(
-                verdict=Verdict("expired", self.history.wait(id).on_expiry(), seen)
-            )
-        elif record.type == "withdrawn":
-            ballot = ballot.withdrawn(seen)
-        self.ballots[id] = ballot
-        self._note_verdict(id)
-        if record.type != "expired":
-            self._use(at)
-            self.vain_tries = 0
-
-    def _note_verdict(self, wait_id: str) -> None:
-        if (wait := self.history.pending.get(wait_id)) is None:
-            return
-        if wait.tool_call_id in self.callbacks and not self.ballot(wait).verdict:
-            # Its result has come while it slept or asked, so it has no more to wait for.
-            self.ballots[wait_id] = self.ballot(wait).withdrawn(len(self.history.all))
-        if verdict := self.ballot(wait).verdict:
-            self.decided[wait_id] = verdict.settlement
-
-    def _claim(self, record: records.Claimed) -> None:
-        if not self.is_leased_by(record.lease):
-            self.changes_saved = 0
-            self._drop_lease()
-        self.lease = record
-        self.vain_tries += bool(record.by_sweep)
-        self.failures.pop(None if record.earlier else self.reply_id, None)
-        if record.earlier:
-            self.owes_earlier = True
-        else:
-            self.ending = None
-
-    def _release(self, record: records.Released, at: float) -> None:
-        self._drop_lease()
-        if self.stopping and record.earlier and record.ending == "stopped":
-            self.unreported = []
-        self.stopping = False
-        self._use(at)
-        if record.failure:
-            self.failures[None if record.earlier else self.reply_id] = record.failure
-        if record.ending == "failed":
-            self.vain_tries = 0
-        if record.earlier:
-            self.owes_earlier = record.ending in ("handoff", "interrupted")
-        else:
-            self.ending, self.unwatched = record.ending, bool(record.unwatched)
-            self.trace = record.trace or self.trace
-            if record.ending == "stopped" and self.reply_id:
-                self.stopped |= {self.reply_id}
-
-    def _drop_lease(self) -> None:
-        """If it has run out in the middle of the last reply, that reply is still owed."""
-        if self.lease and self.ending is None:
-            self.ending = "handoff"
-        self.lease = None
-
-    def _prompt(self, record: records.Prompted, at: float) -> None:
-        message = record.message
-        if not self.replies:
-            self.title = _title(message)
-        self._note_position(message)
-        self.history.add(message)
-        self.owes_earlier = bool(self.history.open_calls) and (self.owes_earlier or self.owes_reply)
-        self.reply_id = self.replies[message.id] = record.reply_id
-        self.is_reporting = message.reports is not None
-        if message.reports:
-            self.reports.update(dict.fromkeys(message.reports, record.reply_id))
-            self.unreported = []
-        # The new reply is owed, as after a hand-off. A lease that is still here has run out.
-        self.lease, self.stopping, self.ending = None, False, "handoff"
-        self.trace, self.vain_tries, self.prompted_at = None, 0, at
-        self._use(at)
-
-    def _note_position(self, message: Message) -> None:
-        at = self.prompts.get(message.id)
-        is_users = message.is_prompt and not message.parent_call_id
-        if is_users and (at is None or at in self.history.cut):
-            self.prompts[message.id] = len(self.history.all)
-
-    def _cut(self, start: int) -> None:
-        self.history.cut_from(start)
-        self.unreported = [id for id in self.unreported if self.history.position_of(id) < start]
-        for message in self.history.all[start:]:
-            self.replies.pop(message.id, None)
-
-    def _delete(self, record: records.Deleted, at: float) -> None:
-        head, format = self.head, self.format
-        Thread.__init__(self)
-        self.head, self.format, self.tombstone, self.life = head, format, record, head.token
-        self.deleted, self.notices = record, dict(record.notices or {})
-        if not record.whole:
-            self.marks, self.marked = list(record.marks), record.marked
-            self.spent = Spent(*record.spent or ())
-        self._use(at)
-
-    def _use(self, at: float) -> None:
-        self.used_at = at
-        if not 0 <= at - self.used_since <= USE_SECONDS:
-            self.used_since = at
-
-
-def _title(prompt: Message) -> str:
-    names = (part.filename for part in prompt.parts if part.type == "file")
-    text = prompt.text or next(filter(None, names), "")
-    return " ".join(text[:200].split())[:80]

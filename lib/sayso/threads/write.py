@@ -6,6 +6,7 @@ from typing import TypeVar
 from sayso.conversation.big_values import Values, lightened, lightened_part, taken_out
 from sayso.ids import new_id
 from sayso.stores.base import Freeing
+from sayso.threads.fold import apply, begin_batch, end_batch
 from sayso.threads.records import FORMAT, Batch, Record
 from sayso.threads.state import Thread
 
@@ -42,15 +43,15 @@ class Write:
             else self.batch
         )
         stored = batch.encode()
-        self.thread.end(batch, len(stored))
+        end_batch(self.thread, batch, len(stored))
         return Freeing(stored) if self.frees_space else stored
 
     def add(self, *records: Record) -> None:
         for record in map(self._lightened, records):
             if not self.records:
                 self.thread = self.before.copy()
-                self.thread.begin(self.before.head.position + 1, self.batch)
-            self.thread.apply(record, self.batch, len(self.records))
+                begin_batch(self.thread, self.before.head.position + 1, self.batch)
+            apply(self.thread, record, self.batch, len(self.records))
             self.records.append(record)
 
     def _lightened(self, record: Record) -> Record:
