@@ -1,4 +1,4 @@
-"""The example in docs/react.md, as written."""
+"""The example in docs/guides/react.md, as written."""
 
 import subprocess
 
@@ -20,7 +20,7 @@ createRoot(document.getElementById("root")!).render(<Chat id={location.hash.slic
 def project(node_modules, tmp_path_factory):
     folder = tmp_path_factory.mktemp("react")
     (folder / "node_modules").symlink_to(node_modules)
-    (folder / "Chat.tsx").write_text(*blocks("docs/react.md", "tsx"))
+    (folder / "Chat.tsx").write_text(*blocks("docs/guides/react.md", "tsx"))
     (folder / "main.tsx").write_text(ENTRY)
     return folder
 

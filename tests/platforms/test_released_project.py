@@ -17,7 +17,9 @@ from tests.support.stores import fresh_store
 
 
 def test_the_docs_add_what_a_new_project_has():
-    ((code, _),), ((toml, _),) = (examples("docs/vercel.md", kind) for kind in ("python", "toml"))
+    ((code, _),), ((toml, _),) = (
+        examples("docs/guides/vercel.md", kind) for kind in ("python", "toml")
+    )
     assert (ROOT / "api/vercel_queue.py").read_text().endswith(code.partition("\n")[2])
     assert set(toml.splitlines()) <= set((ROOT / "pyproject.toml").read_text().splitlines())
 

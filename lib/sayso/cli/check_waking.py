@@ -41,10 +41,10 @@ async def try_waking(waker: Waker | None, platform: str | None) -> str | Note:
 
 def _without_a_waker(platform: str | None) -> str:
     if platform == "Vercel":
-        return _NOT_SET_UP.format("docs/vercel.md")
+        return _NOT_SET_UP.format("docs/guides/vercel.md")
     service = Path("serverless.yml")
     if not (service.exists() and b"SAYSO_WAKE_ROLE" in service.read_bytes()):
-        return _NOT_SET_UP.format("docs/lambda.md")
+        return _NOT_SET_UP.format("docs/guides/lambda.md")
     return (
         "serverless.yml sets it up. To try it, set SAYSO_WAKE_ROLE and AWS_LAMBDA_FUNCTION_NAME "
         "from `osls info --verbose`."
