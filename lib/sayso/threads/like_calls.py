@@ -32,6 +32,8 @@ class LikeCalls:
         Calls in the wait's own step are shown beside it anyway.
         """
         history, step = self._history, self._history.step_of(wait.hook_id)
+        if history.gated.keys() <= {wait.tool_call_id}:
+            return [], 0
         if wait.label not in self._found:
             self._found[wait.label] = self._search(wait.label)
         own = history.position_of(wait.hook_id)

@@ -220,10 +220,9 @@ class Thread:
 
     def copy(self) -> Self:
         twin = object.__new__(type(self))
-        twin.__dict__ = {
-            name: value.copy() if type(value) in (list, dict, History) else value
-            for name, value in vars(self).items()
-        }
+        twin.__dict__ = fields = vars(self).copy()
+        for name in _CHANGED_IN_PLACE:
+            fields[name] = fields[name].copy()
         return twin
 
     def position_of(self, message: Message) -> int:
@@ -234,3 +233,8 @@ class Thread:
         while messages[at].id != message.id or messages[at].created_at != message.created_at:
             at -= 1
         return at
+
+
+_CHANGED_IN_PLACE = [
+    name for name, value in vars(Thread()).items() if isinstance(value, list | dict | History)
+]

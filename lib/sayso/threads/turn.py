@@ -64,8 +64,8 @@ class Turn(Host):
         self.watchers: list[Watcher] = []
         #: Why the turn could not be saved. It is then stranded, until it is rescued.
         self.unsaved_because: SaysoError | None = None
-        #: The plan that holds its claim, while that is still to be stored with its first save.
-        self.opening: Plan[None] | None = None
+        #: The write that holds its claim, while that is still to be stored with its first save.
+        self.opening: Write | None = None
         #: Set once that claim is stored, or never will be.
         self.opened = asyncio.Event()
         self.has_tried = self.has_claimed = False
@@ -196,7 +196,7 @@ class Turn(Host):
 
     def _save(self, write: Write) -> None:
         if self.opening and not write.thread.is_leased_by(self.lease.id):
-            self.opening(write)
+            write.adopt(self.opening)
         leasing.save(write, self.lease, self._changes)
 
     def _ending_with(self, release: Callable[[Write, RunResult], Value]) -> Plan[Value]:

@@ -62,15 +62,9 @@ class Turns:
         write, value = await self._checked(journal, lambda write: plan(write, turn.lease))
         if not write.records:
             return value
-        if write.thread.is_leased_by(turn.lease.id) and write.thread.decided:
-
-            def opening(again: Write) -> None:
-                if again.thread.head == write.before.head:
-                    with suppress(SaysoError):  # Such as an expiry since. `start` will refuse.
-                        plan(again, turn.lease)
-
-            if await self._merge(turn, write.thread, opening):
-                return value
+        is_to_run = write.thread.is_leased_by(turn.lease.id) and write.thread.decided
+        if is_to_run and await self._merge(turn, write):
+            return value
         return await self.start(journal, plan)
 
     async def _start(self, turn: Turn, plan: Claiming[Value]) -> Value:
@@ -103,9 +97,9 @@ class Turns:
                 if (await journal.refresh()).head == write.before.head:
                     raise
 
-    async def _merge(self, turn: Turn, thread: Thread, opening: Callable[[Write], None]) -> bool:
+    async def _merge(self, turn: Turn, opening: Write) -> bool:
         turn.opening = opening
-        self._spawn(turn, thread)
+        self._spawn(turn, opening.thread)
         with suppress(TimeoutError):
             async with asyncio.timeout(MERGE_SECONDS):
                 await turn.opened.wait()

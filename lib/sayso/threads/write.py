@@ -54,6 +54,13 @@ class Write:
             apply(self.thread, record, self.batch, len(self.records))
             self.records.append(record)
 
+    def adopt(self, planned: "Write") -> None:
+        """Begin with what was planned a moment ago, if the thread is still as it was then."""
+        if planned.before.head == self.thread.head:
+            self.thread, self.now = planned.thread.copy(), planned.now
+            self.batch = planned.batch.model_copy(update={"records": [*planned.records]})
+            self.values = dict(planned.values)
+
     def _lightened(self, record: Record) -> Record:
         light: object
         if record.type == "message" or record.type == "prompted":

@@ -1,8 +1,12 @@
 """JSON that JavaScript would misread, rewritten so that `useChat` shows it truly."""
 
+import re
 from typing import Any
 
+from pydantic_core import to_json
+
 _MAX_EXACT_INTEGER = 2**53 - 1
+_SUSPECT = re.compile(rb"proto|\d{16}")
 
 
 def readable(value: Any) -> Any:
@@ -11,10 +15,14 @@ def readable(value: Any) -> Any:
     The AI SDK refuses a whole part that has a key which could change an object's prototype, so
     such a key gets an underscore after it.
     """
+    return _rewritten(value) if _SUSPECT.search(to_json(value)) else value
+
+
+def _rewritten(value: Any) -> Any:
     if type(value) is dict:
-        return {_key(key, item, value): readable(item) for key, item in value.items()}
+        return {_key(key, item, value): _rewritten(item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return [readable(item) for item in value]
+        return [_rewritten(item) for item in value]
     return str(value) if type(value) is int and abs(value) > _MAX_EXACT_INTEGER else value
 
 
