@@ -47,7 +47,7 @@ class BoundCall:
 
     def _can_only_wait(self, id: str) -> bool:
         """So can a sub-agent whose open calls all can, and it then needn't be entered."""
-        if wait := self._history.call(id).pending:
+        if wait := self._history.pending_of(id):
             return self._bench.waits.answers.is_out_of_reach(wait)
         inner = [call for step in self._history.inside(id) for call in step.calls]
         open = [call.id for call in inner if call.result is None]

@@ -131,6 +131,11 @@ class History:
         waits = tuple(map(self.wait, self._waits_of_calls.get(id, ())))
         return Call(self.all[at], cast(ToolCallPart, self.all[at].parts[index]), waits)
 
+    def pending_of(self, call_id: str) -> Wait | None:
+        """What a call waits for now."""
+        waits = self._waits_of_calls.get(call_id)
+        return self.pending.get(waits[-1]) if waits else None
+
     def add(self, message: Message) -> None:
         at = len(self.all)
         self.all.append(message)
