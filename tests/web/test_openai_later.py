@@ -144,6 +144,47 @@ async def test_a_repeat_tries_a_later_reply_that_failed_again():
     assert await content(ann, "job:1", **NAMED) == "Report. Built "
 
 
+@pytest.mark.parametrize("is_stopped", [False, True])
+async def test_a_repeat_is_told_of_a_later_reply_that_was_given_up(way, is_stopped):
+    ann = Caller(desk.make(waker=None))
+    await ann.ask("job:1", **NAMED)
+    await ann.ask("Meanwhile", **NAMED)
+    await ann.app.threads.complete(desk.tokens[ann.name][1], "! Built")
+    await ann.ask("job:1", **NAMED)
+    told = "[job has ended, but the agent did not finish telling how. Ask it.]"
+    if is_stopped:
+        await ann.http.post("/api/chat/t/stop")
+    else:
+        assert await content(ann, "Next", **NAMED) == f"{told}\n\nNext "
+    assert (await getattr(ann, way)("job:1", **NAMED))["content"] == told
+    assert (await content(ann, "Last", **NAMED), ann.ran) == ("Last ", ["job:1"])
+
+
+@pytest.mark.parametrize(
+    ("role", "script", "is_stopped", "told"),
+    [
+        ("user", "wire:1", False, "[wire was withdrawn.]"),
+        ("user", "wire:1", True, "[wire was withdrawn.]"),
+        ("user", "clerk[wire:1]", True, "[clerk was withdrawn.]"),
+        ("guest", "job:1", False, "[Your request was withdrawn.]"),
+    ],
+)
+async def test_a_repeat_is_told_that_the_owner_withdrew_its_wait(
+    way, role, script, is_stopped, told
+):
+    ann = Caller(desk.make(), role=role)
+    asked = await ann.ask(script, **NAMED)
+    [id] = ids(asked) or asked["waiting_for"]
+    await ann.ask("Meanwhile", **NAMED)
+    if is_stopped:
+        await ann.http.post("/api/chat/t/stop")
+    else:
+        await ann.http.delete(f"/api/approvals/{id}")
+    answer = await getattr(ann, way)(script, retries=1, **NAMED)
+    assert (answer["content"], "waiting_for" in answer) == (told, False)
+    assert (await content(ann, "Next", **NAMED), "wire:1" in ann.ran) == ("Next ", False)
+
+
 async def test_a_later_reply_waits_for_the_owners_decision_and_a_repeat_says_so(ann):
     await ann.ask("job:1", **NAMED)
     [id] = ids(await ann.ask("pay:2", **NAMED))

@@ -17,9 +17,13 @@ from sayso.threads.state import Thread
 #: Begins the id of each prompt that came through /v1.
 PREFIX = "v1-"
 
+_ENDED_UNTOLD = "has ended, but the agent did not finish telling how. Ask it."
+
 
 class Piece(NamedTuple):
-    #: That of a step, or of a call whose end it tells.
+    """One item of news: a step's text, or the server's own sentence."""
+
+    #: The id of the step, call or later reply that it is about.
     id: str
     text: str
     is_aside: bool
@@ -84,6 +88,29 @@ class News:
         ids = [*thread.unreported, *self._reported.get(self.unfinished or "", ())]
         return [call for call in map(thread.history.call, ids) if call.step.reply_id in self.chain]
 
+    def never_told(self) -> Iterator[str]:
+        """A sentence for each call that its reply stopped at, if the agent will never tell of them.
+
+        That is so once the owner has withdrawn or stopped them, and the chat has gone on.
+        """
+        thread = self._thread
+        steps = _own_steps(thread, self._reply_id)
+        calls = calls_of(steps[-1]) if steps and self._reply_id != thread.reply_id else []
+        to_be_told = {*thread.history.open_calls, *thread.unreported, *thread.reports}
+        for call in calls if to_be_told.isdisjoint(call.id for call in calls) else ():
+            waits = self.waits_within(call)
+            if waits and not ending_of(call, for_a_guest=self._for_a_guest):
+                is_withdrawn = waits[-1].status == "cancelled"
+                yield f"{self.name_of(call)} {'was withdrawn.' if is_withdrawn else _ENDED_UNTOLD}"
+
+    def name_of(self, call: Call) -> str:
+        return "Your request" if self._for_a_guest else call.part.name
+
+    def waits_within(self, call: Call) -> list[Wait]:
+        """Its own, and those of its sub-agent's calls."""
+        tree = (call, *self._thread.history.calls_inside(call.id))
+        return [wait for each in tree for wait in each.waits]
+
     @property
     def unfinished(self) -> str | None:
         """The last reply, if it is a later one that is not yet written."""
@@ -116,6 +143,18 @@ class News:
                 yield from self._endings(
                     [call for call, root in roots if root not in thread.reports], reply_id
                 )
+        if reply_id in self._reported and self._was_given_up(reply_id):
+            names = dict.fromkeys(self.name_of(history.call(id)) for id in self._reported[reply_id])
+            text = " ".join(f"{name} {_ENDED_UNTOLD}" for name in names)
+            yield Piece(reply_id, text, True, reply_id)
+
+    def _was_given_up(self, later: str) -> bool:
+        """Whether a later reply failed, was stopped or said nothing, and won't be tried again."""
+        thread = self._thread
+        steps = _own_steps(thread, later)
+        is_silent = not any(step.is_open or _is_part_of_the_answer(step) for step in steps)
+        has_failed = later in thread.failures or later in thread.stopped
+        return later != self.unfinished and (has_failed or is_silent)
 
     def _endings(self, calls: Iterable[Call], reply_id: str) -> Iterator[Piece]:
         for call in calls:
@@ -138,6 +177,11 @@ def ending_of(call: Call, *, for_a_guest: bool) -> str | None:
         return f"Your request to staff has ended. {shown.output}" if shown else None
     result = call.part.result
     return f"{call.part.name}: {result.output}" if result and result.status == "unknown" else None
+
+
+def _own_steps(thread: Thread, reply_id: str | None) -> list[Message]:
+    steps = thread.history.reply(reply_id)
+    return [step for step in steps if step.role == "assistant" and not step.parent_call_id]
 
 
 def _is_part_of_the_answer(step: Message) -> bool:

@@ -135,12 +135,11 @@ class Share:
             yield from (events.StepStartEvent(), events.TextChunkEvent(content=piece.text))
 
     def _untold_ends(self, news: News) -> Iterator[Event]:
-        view = self.view
+        yield from (Aside(text=sentence) for sentence in news.never_told())
         for call in news.untold_ends():
-            what = "Your request" if view.is_guests else call.part.name
-            tree = (call, *view.thread.history.calls_inside(call.id))
-            id = next((wait.hook_id for each in tree for wait in each.waits), call.id)
-            yield Aside(text=f"{what} has ended, and the agent has yet to tell how.", waits_for=id)
+            id = next((wait.hook_id for wait in news.waits_within(call)), call.id)
+            text = f"{news.name_of(call)} has ended, and the agent has yet to tell how."
+            yield Aside(text=text, waits_for=id)
 
     def _waits(self, news: News) -> Iterator[Event]:
         """Those that the reply's own events don't tell of."""
