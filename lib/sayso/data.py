@@ -11,9 +11,17 @@ from pydantic_core import from_json, to_json, to_jsonable_python
 from sayso.errors import InvalidInputError
 
 MAX_DEPTH = 64
-_MAX_PROBLEMS = 20
+MAX_PROBLEMS = 20
+#: How many JSON values a request may hold. Reading one costs far more than its few bytes do.
+MAX_VALUES = 20_000
+#: The same for one that carries a chat's history or a tool's result.
+MAX_HISTORY_VALUES = 300_000
+#: In all numbers of 100 digits or more. A number takes time by the square of its length.
+MAX_LONG_DIGITS = 250_000
 #: JSON readers refuse integers of over 4,300 digits.
 _MAX_INTEGER_BITS = 14_000
+#: Makes every digit a zero, and every mark that comes before a value a comma.
+_OUTLINE = bytes.maketrans(b"123456789[{", b"000000000,,")
 
 
 class Data(BaseModel):
@@ -31,6 +39,25 @@ def parse_json(data: bytes) -> Any:
     except ValueError:
         # The fast parser refuses half of a surrogate pair, which `well_formed` can mend.
         return json.loads(data)
+
+
+def excess_in(text: bytes, max_values: int) -> str | None:
+    """What JSON text has too much of to be parsed, if anything. No value is built to find out."""
+
+    def excess(outline: bytes) -> str | None:
+        if outline.count(b",") > max_values:
+            return too_many
+        is_too_long = outline.count(b"0" * 100) * 100 > MAX_LONG_DIGITS
+        return f"more than {MAX_LONG_DIGITS:,} digits in long numbers" if is_too_long else None
+
+    if len(text) <= min(max_values, MAX_LONG_DIGITS):
+        return None
+    too_many = f"more than {max_values:,} JSON values"
+    if not excess(outline := text.translate(_OUTLINE)):
+        return None
+    # Count again without the strings. A key and its value have four quotes between them.
+    pieces = outline.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * max_values)
+    return too_many if len(pieces) > 4 * max_values else excess(b"".join(pieces[::2]))
 
 
 def well_formed(text: str) -> str:
@@ -82,12 +109,12 @@ def present(**fields: Any) -> dict[str, Any]:
 
 def invalid(what: str, error: ValidationError) -> InvalidInputError:
     """Name each bad field, without repeating its value."""
-    return _named(what, ((each["loc"], each["msg"]) for each in error.errors(include_url=False)))
+    problems = error.errors(include_url=False)[:MAX_PROBLEMS]
+    return InvalidInputError(what, {dotted(each["loc"]): each["msg"] for each in problems})
 
 
-def _named(what: str, problems: Iterable[tuple[Iterable[str | int], str]]) -> InvalidInputError:
-    first = list(problems)[:_MAX_PROBLEMS]
-    return InvalidInputError(what, {".".join(map(str, path))[:200]: why for path, why in first})
+def dotted(path: Iterable[str | int]) -> str:
+    return ".".join(map(str, path))[:200]
 
 
 def same(a: Any, b: Any) -> bool:

@@ -15,12 +15,11 @@ from urllib.parse import unquote
 
 from pydantic import TypeAdapter
 
+from sayso.data import MAX_PROBLEMS, dotted
 from sayso.errors import ConfigError, InvalidInputError
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator, ValidatorMap
-
-MAX_PROBLEMS = 20
 
 #: Tried in turn for a schema that names no draft. Many have draft 7's tuples or draft 4's bounds.
 _DRAFTS = (
@@ -84,7 +83,7 @@ def check_schema(what: str, value: Any, schema: Mapping[str, Any]) -> None:
         problems.append(((), "Has something in it that JSON can't hold"))
     fields: dict[str, str] = {}
     for path, why in problems or [((), "Is not allowed")]:
-        fields.setdefault(".".join(map(str, path))[:200], why)
+        fields.setdefault(dotted(path), why)
     raise InvalidInputError(what, fields)
 
 

@@ -107,3 +107,28 @@ async def test_an_edit_full_of_wrong_items_gets_a_short_refusal(desk):
     [id] = (await desk.paused("pay(ids=[1])")).approval_ids
     response = await desk.vote(id, "mia:finance", granted=True, input={"ids": ["x" * 190] * 19_000})
     assert refused(response) == (422, "invalid_input") and len(response.text) < 10_000
+
+
+LONG_NUMBERS = f"[{','.join(['9' * 4_000] * 900)}]"
+
+
+async def test_a_body_full_of_long_numbers_is_refused_unread_on_every_route(desk):
+    chat = await desk.paused(id="1")
+    for method, path in api_routes(desk.start()):
+        if method == "POST" and not path.endswith("/stop"):
+            url = path.format(id="1" if "chat" in path else chat.approval_ids[0], token="1")
+            response = await chat.http.post(url, content=f'{{"input": {LONG_NUMBERS}}}')
+            assert refused(response) == (413, "too_large") and "digits" in response.text, path
+
+
+async def test_long_numbers_in_an_edit_are_taken_unless_they_are_many(desk):
+    @desk.tool(require_approval=ai.Approval(role="finance"))
+    async def pay(ids: list[int], note: str = ""):
+        desk.paid += ids
+
+    [id] = (await desk.paused("pay(ids=[1])")).approval_ids
+    as_text = await desk.vote(id, "mia:finance", granted=True, input={"ids": LONG_NUMBERS})
+    assert refused(as_text) == (422, "invalid_input") and "digits" in as_text.text
+    edit = {"ids": [10**3_999] * 50, "note": "9" * 300_000}
+    ok(await desk.vote(id, "mia:finance", granted=True, input=edit))
+    assert desk.paid == edit["ids"]

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from sayso.data import MAX_DEPTH
+from sayso.data import MAX_DEPTH, excess_in
 from sayso.errors import InvalidInputError
 
 #: More than any model writes in one step.
@@ -139,6 +139,8 @@ class _Allowance:
     def parse(self, text: str) -> Any:
         """The value that `text` spells, or else the text, for the validator to refuse."""
         self._spend(sum(map(text.count, ",[{")))
+        if excess := excess_in(text.encode(errors="replace"), MAX_VALUES):
+            raise InvalidInputError(self._what, {"": f"Holds {excess}"})
         try:
             return from_json(text, allow_inf_nan=False)
         except ValueError:

@@ -9,14 +9,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso import errors
-from sayso.data import MAX_DEPTH, invalid, parse_json, plain
+from sayso.data import MAX_DEPTH, MAX_VALUES, excess_in, invalid, parse_json, plain
 from sayso.errors import BadRequestError, SaysoError, TooLargeError
 
 MAX_BODY_BYTES = 4_000_000
-#: How many JSON values a body may hold. Reading one costs far more than its few bytes do.
-MAX_VALUES = 20_000
-#: The same for a body that carries a chat's history or a job's result.
-MAX_HISTORY_VALUES = 300_000
 
 PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
@@ -43,8 +39,8 @@ _STATUSES: dict[type[SaysoError], int] = {
 async def read_json(request: Request, max_values: int = MAX_VALUES) -> Any:
     """The body as it was sent. Pass what is used of it through `plain`."""
     body = await _read(request)
-    if len(body) > max_values and _has_more_values(body, max_values):
-        raise TooLargeError(f"The body holds more than {max_values:,} JSON values. Send less.")
+    if excess := excess_in(body, max_values):
+        raise TooLargeError(f"The body holds {excess}. Send less.")
     try:
         return parse_json(body)
     except RecursionError:
@@ -57,15 +53,6 @@ async def read_object(request: Request, max_values: int = MAX_VALUES) -> dict[st
     if not isinstance(parsed := await read_json(request, max_values), dict):
         raise BadRequestError("The body must be a JSON object.", code="bad_json")
     return parsed
-
-
-def _has_more_values(body: bytes, limit: int) -> bool:
-    """Counts the commas and brackets outside strings, without building any value."""
-    if sum(map(body.count, b",[{")) <= limit:
-        return False
-    # A key and its value have four quotes between them.
-    pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * limit)
-    return len(pieces) > 4 * limit or sum(map(b"".join(pieces[::2]).count, b",[{")) > limit
 
 
 async def read_model(request: Request, model: type[Body]) -> Body:

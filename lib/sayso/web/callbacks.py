@@ -7,8 +7,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from sayso.conversation.big_values import text_of
+from sayso.data import MAX_HISTORY_VALUES
 from sayso.protocols.fields import within_depth
-from sayso.web.bodies import MAX_HISTORY_VALUES, answer, read_json
+from sayso.web.bodies import answer, read_json
 from sayso.web.site import parameter, site
 
 

@@ -8,13 +8,13 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from sayso import invocation
-from sayso.data import Data
+from sayso.data import MAX_HISTORY_VALUES, Data
 from sayso.ids import now
 from sayso.protocols.vercel import HEADERS, VercelProtocolHandler, parse_request
 from sayso.protocols.vercel.javascript import readable
 from sayso.threads.views import View
 from sayso.threads.watch import Watch
-from sayso.web.bodies import MAX_HISTORY_VALUES, answer, read_model, read_object, refuse_body
+from sayso.web.bodies import answer, read_model, read_object, refuse_body
 from sayso.web.history import Reading
 from sayso.web.site import (
     PAGING,

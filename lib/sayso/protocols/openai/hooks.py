@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import to_json
 
 from sayso.conversation.submissions import ClientResult, Decision
-from sayso.data import plain, present
+from sayso.data import MAX_HISTORY_VALUES, excess_in, plain, present
 from sayso.errors import BadRequestError
 from sayso.ids import iso
 from sayso.messages import QuestionWait, ToolResult, Wait
@@ -49,10 +50,10 @@ def call_of(hook: Wait, agents: Sequence[Any] = ()) -> dict[str, Any]:
 
 def answer_to(hook: Wait, content: str) -> Decision | ClientResult:
     """What a `tool` message says of its hook. Raises BadRequestError if it is no answer."""
-    try:
-        said = plain(json.loads(content))
-    except (ValueError, RecursionError):
-        said = content
+    said: Any = content
+    if not excess_in(content.encode(errors="replace"), MAX_HISTORY_VALUES):
+        with suppress(ValueError, RecursionError):
+            said = plain(json.loads(content))
     if hook.kind == "approval":
         return _decision(hook.hook_id, said)
     if hook.kind == "question":

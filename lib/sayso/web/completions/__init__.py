@@ -3,11 +3,12 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from sayso.data import MAX_HISTORY_VALUES
 from sayso.errors import BadRequestError
 from sayso.principal import Principal
 from sayso.protocols.openai import parse_request
 from sayso.threads import Threads
-from sayso.web.bodies import MAX_HISTORY_VALUES, read_object
+from sayso.web.bodies import read_object
 from sayso.web.completions.responses import respond
 from sayso.web.completions.share import Share
 from sayso.web.completions.submitting import finish_later_reply, submit_answers, submit_prompt
