@@ -8,6 +8,8 @@ import types
 
 import pytest
 
+import sayso as ai
+from sayso.threads import Threads
 from tests.support.docs import examples
 from tests.support.needs import ROOT
 
@@ -33,7 +35,7 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_the_links_lead_somewhere(page):
     prose = re.sub(
         r"```.*?```|`[^`\n]*`", "", (ROOT / page).read_text(encoding="utf-8"), flags=re.S
@@ -47,3 +49,15 @@ def test_the_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page for page in PAGES[1:] if f"({page})" not in readme] == []
+
+
+def test_the_reference_has_every_argument_of_create_app():
+    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    _, *options = inspect.signature(ai.create_app).parameters
+    assert [name for name in options if f"`{name}`" not in page] == []
+
+
+def test_the_reference_has_every_method_of_threads():
+    page = (ROOT / "docs/threads.md").read_text(encoding="utf-8")
+    public = (name for name in vars(Threads) if not name.startswith("_"))
+    assert [name for name in public if not re.search(f"`{name}[`(]", page)] == []

@@ -1,4 +1,4 @@
-"""The recipes in docs/notices.md, run as they are printed."""
+"""The code in the guides to alarms and Slack, run as they are printed."""
 
 import asyncio
 import hmac
@@ -15,14 +15,13 @@ import uvicorn
 import sayso as ai
 from sayso.platforms.aws_lambda import LambdaHandler
 from tests.support.chat import client, make_app
-from tests.support.docs import examples
+from tests.support.docs import blocks
 from tests.support.loopback import Service
 from tests.support.payments import payments
 from tests.support.stores import fresh_store
 
-ALARM, SLACK = (
-    code for code, test in examples("docs/notices.md", "python") if test == "tests/test_recipes.py"
-)
+(ALARM,) = blocks("docs/guides/alarms.md", "python")
+(SLACK,) = blocks("docs/guides/slack.md", "python")
 LAMBDA = SimpleNamespace(get_remaining_time_in_millis=lambda: 300_000)
 ANN = ai.Principal("ann", source="key")
 SECRET = "a signing secret"
