@@ -21,8 +21,8 @@ from sayso.threads import Threads
 from sayso.threads.config import Config
 from sayso.threads.notices import Courier, Notice
 from sayso.threads.service import Limits
+from sayso.threads.token_limits import TokenLimits
 from sayso.threads.turn import turn_log
-from sayso.threads.usage import TokenLimits
 from sayso.tracing import Tracer
 from sayso.waking import Waker
 from sayso.web.application import App

@@ -109,7 +109,7 @@ async def test_a_backfill_that_stops_at_any_request_is_finished_by_the_next(desk
 
 
 async def test_a_long_thread_is_listed_over_several_writes(desk, monkeypatch):
-    monkeypatch.setattr("sayso.threads.state.MARKS_A_WRITE", 2)
+    monkeypatch.setattr("sayso.threads.fold.MARKS_A_WRITE", 2)
     monkeypatch.setenv("SAYSO_NAME", "frozen")
     writes, views = sample(1)
     await replay(writes, desk.store)

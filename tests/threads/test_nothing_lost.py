@@ -23,7 +23,7 @@ async def test_a_result_held_through_an_outage_outlasts_the_cache(desk, monkeypa
         app.threads.store.fault = lambda operation: "down"
     app.threads.store.fault = lambda operation: None
     for _ in range(5):
-        await desk.chat("bob", app).say("Hello")
+        await desk.chat("bob", app).say(LONG.upper())
     desk.ahead += LEASE + 1
     await chat.send()
     assert (desk.lookups, [(r.status, r.output) for r in desk.told]) == ([1], [("ok", result)])

@@ -158,7 +158,7 @@ async def test_a_cycle_only_appends_and_the_limit_adds_one_read(desk, monkeypatc
 
 async def test_pages_add_up(desk, monkeypatch):
     monkeypatch.setattr(usage, "_MARKS_A_PAGE", 2)
-    monkeypatch.setattr(usage, "ENTRIES_A_READ", 2)
+    monkeypatch.setattr(usage, "MAX_ENTRIES_A_READ", 2)
     for _ in range(5):
         await desk.chat().say("Hello")
     page, pages = {"next": ""}, []

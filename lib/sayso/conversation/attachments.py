@@ -19,7 +19,7 @@ _UNKNOWN = "application/octet-stream"
 _TEXT_TYPE = re.compile(r"text/[a-z0-9.+-]{1,58}")
 _BINARY_TYPE = re.compile(r"(image|audio|video)/.*|application/(pdf|zip)")
 #: Fewer bytes can't hold a format's signature, and nearly any would pass for text.
-_FEWEST_TELLING_BYTES = 4
+_MIN_SIGNATURE_BYTES = 4
 
 
 class UnsupportedFileError(AttachmentRejectedError):
@@ -69,10 +69,9 @@ def read(part: FilePart) -> Attachment:
 
 def _attachment(part: FilePart) -> Attachment:
     url, text, label = part.url.strip(), None, (part.filename or "The file")[:200]
-    if url[:5].lower() == "data:":
+    if is_data_url(url):
         head, _, content = url[5:].partition(",")
-        data = decoded(content, is_base64=head.lower().endswith(";base64"))
-        if not data:
+        if not (data := content_of(url)):
             fault = "is not valid base64" if content.strip() else "is empty"
             raise AttachmentRejectedError(f"{label} {fault}.", url=part.url)
         kind, text = _identify(data, _declared(part.media_type or head, part.filename))
@@ -93,9 +92,15 @@ def _attachment(part: FilePart) -> Attachment:
     return Attachment(kind, name, part.url if url == part.url else url, part.url, text)
 
 
-def decoded(content: str, *, is_base64: bool) -> bytes:
+def is_data_url(url: str) -> bool:
+    return url[:5].lower() == "data:"
+
+
+def content_of(data_url: str) -> bytes:
+    """Empty if it can't be decoded."""
+    head, _, content = data_url.partition(",")
     with suppress(ValueError):
-        if is_base64:
+        if head.lower().endswith(";base64"):
             return b64decode("".join(content.split()), validate=True)
         return unquote_to_bytes(content)
     return b""
@@ -116,7 +121,7 @@ def _identify(data: bytes, declared: str) -> tuple[str, str | None]:
     """The file's type, and its text if it has any. `declared` counts where the bytes don't tell."""
     import chardet
 
-    if len(data) < _FEWEST_TELLING_BYTES and _BINARY_TYPE.fullmatch(declared):
+    if len(data) < _MIN_SIGNATURE_BYTES and _BINARY_TYPE.fullmatch(declared):
         return declared, None
     # Plain ASCII can look like these two encodings, which no editor writes.
     found = chardet.detect(

@@ -9,6 +9,7 @@ from hashlib import sha256
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sayso.cache import Cache
 from sayso.errors import ConfigError, OutcomeUnknownError, ToolError, UnavailableError, logger
 from sayso.mcp.reading import Definition, output_of
 from sayso.models import ToolSpec
@@ -85,11 +86,11 @@ class Server(Toolset):
         self._approval = approval or Approval()
         self._rules = {**dict.fromkeys(free, False), **(rules or {})}
         self._only = None if only is None else _names(only)
-        self._guarded = {name for name, rule in self._rules.items() if rule is not False}
-        if self._only is not None and (stray := self._guarded - self._only):
+        self._ruled = {name for name, rule in self._rules.items() if rule is not False}
+        if self._only is not None and (stray := self._ruled - self._only):
             raise ConfigError(f"{min(stray)!r} has a rule, but is not in only. Check its name.")
         #: By a digest of the headers, since a server may show each user other tools.
-        self._listings: dict[str, _Listing] = {}
+        self._listings: Cache[_Listing] = Cache(max_items=_MAX_LISTINGS)
         #: The tools whose faults have been logged.
         self._left_out: set[str] = set()
 
@@ -102,7 +103,7 @@ class Server(Toolset):
             session = await self.session(headers)
             try:
                 async with session.open() as listed:
-                    specs = self.learn(headers, listed)
+                    specs = self.remember(headers, listed)
             except Exception as error:
                 logger.warning("Tools were not listed, because %s.", session.explain(error))
                 self._keep(headers, specs, RETRY_SECONDS)
@@ -120,8 +121,8 @@ class Server(Toolset):
         session: Session = module.Session(self.name, self.url, headers, self.timeout)
         return session
 
-    def learn(self, headers: Headers, listed: list[Definition]) -> Specs:
-        """Take in what the server lists now."""
+    def remember(self, headers: Headers, listed: list[Definition]) -> Specs:
+        """Remember what the server lists now, and return the tools to offer."""
         specs = {}
         for tool in self._wanted(listed):
             if tool.fault is None:
@@ -137,7 +138,7 @@ class Server(Toolset):
 
     def _wanted(self, listed: list[Definition]) -> list[Definition]:
         only = self._only
-        if only is None and (lost := self._guarded - {tool.name for tool in listed}):
+        if only is None and (lost := self._ruled - {tool.name for tool in listed}):
             # The tool may have been renamed, and must not escape its rule under the new name.
             only = set(self._rules)
             logger.warning(
@@ -149,9 +150,7 @@ class Server(Toolset):
         return [tool for tool in listed if only is None or tool.name in only]
 
     def _keep(self, headers: Headers, specs: Specs | None, seconds: float) -> None:
-        self._listings[_digest(headers)] = _Listing(specs, time.time() + seconds)
-        if len(self._listings) > _MAX_LISTINGS:
-            del self._listings[next(iter(self._listings))]
+        self._listings.put(_digest(headers), _Listing(specs, time.time() + seconds))
 
     def _spec(self, tool: Definition) -> ToolSpec:
         name = f"{self.name}_{tool.name}"
@@ -188,7 +187,7 @@ class _RemoteTool(JsonTool):
         session, was_sent = await self._server.session(self._headers), False
         try:
             async with session.open() as listed:
-                if self._refresh(values.version, self._server.learn(self._headers, listed)):
+                if self._refresh(values.version, self._server.remember(self._headers, listed)):
                     was_sent = True
                     await session.call(self._own_name, values)
         except Exception as error:

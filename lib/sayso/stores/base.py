@@ -1,7 +1,7 @@
 """What a store is: journals that grow by compare-and-append, and sorted lists beside them.
 
-A store holds no policy, and never looks inside what it keeps. Leases, fencing and the recognition
-of one's own write are built once on top, in `sayso.threads.journal`.
+A store holds no policy, and never looks inside what it keeps. Leases, fencing and the check for an
+append whose reply was lost are built once on top, in `sayso.threads.journal`.
 
 Keys, tokens, list names and sort keys are at most 100 letters, digits and `-_.:`. Every failure is
 a StoreError whose message says what to do and holds no secret.
@@ -13,6 +13,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sayso.errors import UnreadableThreadError
+
+#: The highest `limit` that `Store.entries` takes.
+MAX_ENTRIES_A_READ = 10_000
 
 
 class Head(NamedTuple):
@@ -138,10 +141,7 @@ class Store(ABC):
 
     @abstractmethod
     async def entries(self, list_name: str, after: str = "", limit: int = 100) -> list[Entry]:
-        """The first `limit` entries whose sort keys follow `after`, in byte order.
-
-        `limit` is at most 10,000.
-        """
+        """The first `limit` entries whose sort keys follow `after`, in byte order."""
 
     @abstractmethod
     async def aclose(self) -> None:

@@ -1,6 +1,6 @@
-"""Who may know of a wait, vote on it, edit it, and see what surrounds it."""
+"""Who may know of a wait, vote on it, edit it, see what surrounds it, or act as an operator."""
 
-from sayso.errors import NotFoundError
+from sayso.errors import ForbiddenError, NotFoundError
 from sayso.messages import Message, Wait
 from sayso.principal import Principal
 from sayso.threads.keys import split_approval_id
@@ -105,3 +105,10 @@ def sees_reply(thread: Thread, person: Principal, wait: Wait, reply_id: str) -> 
     end = (thread.history.positions_of(reply_id) or (0,))[0]
     since = thread.history.all[seen_up_to(thread, wait, person) : end]
     return not any(message.is_prompt and not message.parent_call_id for message in since)
+
+
+def require_role(person: Principal, *roles: str, to: str, owner: Principal | None = None) -> None:
+    """Refuse unless they hold one of the roles, and are in the owner's tenant."""
+    is_same_tenant = owner is None or owner.tenant == person.tenant
+    if not (is_same_tenant and any(map(person.holds, roles))):
+        raise ForbiddenError(f"It takes the role {' or '.join(map(repr, roles))} to {to}.")

@@ -5,9 +5,9 @@ Nothing here runs a turn or asks for a wake-up, so a command can use it from any
 
 from collections import Counter
 
-from sayso.errors import ForbiddenError
 from sayso.principal import Principal
 from sayso.threads import erasing, format1, usage
+from sayso.threads.access import require_role
 from sayso.threads.audit import AuditEntry
 from sayso.threads.backfill import Outcome, backfill
 from sayso.threads.bulk import Progress
@@ -22,13 +22,6 @@ from sayso.threads.usage import UsageRow
 ALL_TIME = Span()
 
 
-def require(person: Principal, *roles: str, to: str, owner: Principal | None = None) -> None:
-    """Any of these roles, in the owner's tenant."""
-    is_near = owner is None or owner.tenant == person.tenant
-    if not (is_near and any(map(person.holds, roles))):
-        raise ForbiddenError(f"It takes the role {' or '.join(map(repr, roles))} to {to}.")
-
-
 class Admin:
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
@@ -37,7 +30,7 @@ class Admin:
 
     async def read(self, reader: Principal, owner: Principal, thread_id: str) -> Thread:
         """Someone's thread as it stands. The reading is recorded in its audit trail."""
-        require(reader, "read-chats", to="read another person's thread", owner=owner)
+        require_role(reader, "read-chats", to="read another person's thread", owner=owner)
         journal = await self._turns.open(self._journals.keys.thread(owner, thread_id))
         await journal.commit(lambda write: noting.reading(write, reader))
         return journal.state
@@ -52,7 +45,7 @@ class Admin:
         limit: int = 100,
     ) -> Page[AuditEntry]:
         """The entries of every thread in the admin's tenant, deleted ones included."""
-        require(admin, "admin", to="read the audit trail", owner=owner)
+        require_role(admin, "admin", to="read the audit trail", owner=owner)
         return await self._trails.page(admin.tenant, owner, span, cursor, limit)
 
     async def usage(
@@ -63,18 +56,18 @@ class Admin:
         cursor: str | None = None,
         by_day: bool = False,
     ) -> Page[UsageRow]:
-        require(admin, "admin", to="read usage")
+        require_role(admin, "admin", to="read usage")
         return await usage.page(self._journals, admin.tenant, span, cursor, by_day=by_day)
 
     async def erase(
         self, by: Principal, person: Principal, progress: Progress = lambda done: None
     ) -> Erasure:
         """Remove a person's threads whole, audit entries too, and record who did it."""
-        require(by, "erase", to="erase a person", owner=person)
+        require_role(by, "erase", to="erase a person", owner=person)
         return await erasing.erase(self._turns, person, by, progress)
 
     async def knows(self, person: Principal) -> bool:
-        """Whether the store has anything of theirs."""
+        """Whether the store has any thread, audit entry or attachment of this person's."""
         return await erasing.is_known(self._journals, person)
 
     async def is_empty(self) -> bool:
@@ -94,7 +87,7 @@ class Admin:
     async def backfill(
         self, progress: Progress = lambda done: None, *, purge_deleted: bool = False
     ) -> Counter[Outcome]:
-        """Add threads of format 1 to those lists, in every tenant.
+        """Add threads of format 1 to the audit trail and to usage, in every tenant.
 
         Format 1 didn't keep whose a deleted thread was, so those stay out, or are purged.
         """

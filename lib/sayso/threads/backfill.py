@@ -7,9 +7,9 @@ from typing import Literal
 from sayso.errors import NewerFormatError, UnreadableThreadError, logger
 from sayso.stores.base import EMPTY, Entry
 from sayso.threads import erasing, format1
-from sayso.threads.bulk import Progress, stretches, visit
+from sayso.threads.bulk import Progress, visit
 from sayso.threads.deleting import finish_deleting
-from sayso.threads.lists import parse_sort_key
+from sayso.threads.lists import chunks_of, parse_sort_key
 from sayso.threads.plans import deleting as plans
 from sayso.threads.turns import Turns
 from sayso.threads.write import Write
@@ -22,7 +22,7 @@ async def backfill(turns: Turns, progress: Progress, *, purge_deleted: bool) -> 
     """Each thread leaves format 1's list as it is done, so this is safe to interrupt."""
     store, keys = turns.journals.store, turns.journals.keys
     counts, done = Counter[Outcome](), 0
-    async for outcomes in visit(store, format1.used(keys), partial(_list, turns)):
+    async for outcomes in visit(store, format1.used(keys), partial(_list_thread, turns)):
         counts.update(filter(None, outcomes))
         progress(done := done + len(outcomes))
     if purge_deleted:
@@ -30,12 +30,12 @@ async def backfill(turns: Turns, progress: Progress, *, purge_deleted: bool) -> 
             counts["purged"] += len(removed)
             progress(done := done + len(removed))
     else:
-        async for entries in stretches(store, keys.ownerless):
+        async for entries in chunks_of(store, keys.ownerless):
             counts["ownerless"] += len(entries)
     return counts
 
 
-async def _list(turns: Turns, listed: Entry) -> Outcome | None:
+async def _list_thread(turns: Turns, listed: Entry) -> Outcome | None:
     journal = await turns.open(key := parse_sort_key(listed)[1])
     try:
         await journal.refresh()
@@ -54,6 +54,6 @@ async def _list(turns: Turns, listed: Entry) -> Outcome | None:
 
 
 def _list_more(write: Write) -> bool:
-    """Once this has written, an instance of 0.1.0 could no longer save the turn that it runs."""
-    is_in_old_hands = write.thread.format == 1 and write.thread.status(write.now) == "running"
-    return not is_in_old_hands and plans.list_more(write)
+    """Skip a thread that 0.1.0 is running, which couldn't save its turn after this write."""
+    is_running_on_0_1 = write.thread.format == 1 and write.thread.status(write.now) == "running"
+    return not is_running_on_0_1 and plans.list_more(write)

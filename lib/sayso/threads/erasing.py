@@ -17,7 +17,7 @@ from sayso.threads.turns import Turns
 
 
 class Erasure(TypedDict):
-    #: How many threads went, deleted ones included.
+    #: How many threads were removed, deleted ones included.
     erased: int
     #: Time ran out. Ask again.
     more: bool
@@ -29,7 +29,7 @@ async def erase(turns: Turns, person: Principal, by: Principal, progress: Progre
     await _refuse_if_acting(turns, person)
     if await is_known(journals, person):
         await _record(journals, person, by)
-    # A thread that is used meanwhile moves on its list, and may be passed over.
+    # A thread that is used meanwhile moves in its list and may be missed, so go on until empty.
     while await _any_in(journals, *_lists_of(journals, person)):
         for name in _lists_of(journals, person):
             removing = visit(journals.store, name, lambda entry: remove(turns, entry, person))
@@ -55,7 +55,7 @@ async def remove(turns: Turns, listed: Entry, owner: Principal | None) -> None:
     except UnreadableThreadError:
         await journal.bury_damaged(owner, lambda batches, at: Deleted(whole=True))
     await finish_deleting(journal)
-    # The entry has a title, and is still there if the store had lost its journal.
+    # If the store had lost the journal, its list entry is still there, with the thread's title.
     await turns.journals.store.remove(journal.key, EMPTY, [listed.slot])
 
 
@@ -68,9 +68,9 @@ def _lists_of(journals: Journals, person: Principal) -> tuple[str, str]:
 
 
 async def _refuse_if_acting(turns: Turns, person: Principal) -> None:
-    """So that a refusal erases nothing. If time is short, only the newest threads are looked at.
+    """Look for a call that is under way first, so that a refusal leaves every thread as it was.
 
-    Each thread is checked again in the write that removes it.
+    If time is short, only the newest threads are looked at. Each is checked again as it is removed.
     """
 
     async def check(listed: Entry) -> None:
@@ -85,7 +85,8 @@ async def _refuse_if_acting(turns: Turns, person: Principal) -> None:
 
 
 async def _record(journals: Journals, person: Principal, by: Principal) -> None:
+    """Put the erasure in the audit trail, as a thread that holds only that entry."""
     recorder = Principal(by.id, (), by.tenant, source="erasure")
-    record = journals.open(journals.keys.thread(recorder, new_id("erasure")))
-    await record.commit(lambda write: plans.record_erasure(write, recorder, by, person))
-    await finish_deleting(record)
+    journal = journals.open(journals.keys.thread(recorder, new_id("erasure")))
+    await journal.commit(lambda write: plans.record_erasure(write, recorder, by, person))
+    await finish_deleting(journal)

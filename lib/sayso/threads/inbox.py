@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -15,15 +15,22 @@ from sayso.stores.base import Entry, Store
 from sayso.threads import access, lists
 from sayso.threads.journal import Journals
 from sayso.threads.keys import newest_first
-from sayso.threads.pages import MAX_PAGE, MAX_PAGE_BYTES, split_cursor
+from sayso.threads.pages import (
+    MAX_PAGE,
+    MAX_PAGE_BYTES,
+    NUMBER,
+    SORT_KEY,
+    check_limit,
+    split_cursor,
+)
 from sayso.threads.state import Thread
 from sayso.threads.views import ApprovalView, View
 
 #: Entries that the person can't act on are passed over, up to this many in one request.
 _MAX_ENTRIES_READ = 10_000
 
-#: An approval that is only counted need not be built.
-Item = Callable[[], ApprovalView]
+#: Builds an approval's view when called. One that is only counted is never built.
+LazyView = Callable[[], ApprovalView]
 
 
 class Inbox(NamedTuple):
@@ -38,32 +45,33 @@ async def read(
     journals: Journals, person: Principal, cursor: str | None, limit: int, *, decided: bool
 ) -> Inbox:
     """Newest first. One thread's approvals stay on one page, unless they pass its bytes."""
-    after, skip = split_cursor(cursor, limit)
-    page, size, total, next = list[ApprovalView](), 0, 0, None
+    check_limit(limit)
+    after, skip = split_cursor(cursor, rf"({SORT_KEY})?(\.{NUMBER})?")
+    page, size, total, rest = list[ApprovalView](), 0, 0, None
     async for sort_key, items in (_voted_on if decided else _by_thread)(journals, person, after):
         if items is None:
-            return Inbox(page, next or after, min(total, MAX_PAGE))
+            return Inbox(page, rest or after, min(total, MAX_PAGE))
         total += len(items[skip:])
-        if next is None and items and len(page) >= limit:
-            next = after
+        if rest is None and items and len(page) >= limit:
+            rest = after
         for index in range(skip, len(items)):
-            if next is not None:
+            if rest is not None:
                 break
             size += len(to_json(view := items[index]()))
             if size > MAX_PAGE_BYTES and page:
-                next = f"{after}.{index}"
+                rest = f"{after}.{index}"
             else:
                 page.append(view)
-        if next is not None and total >= MAX_PAGE:
+        if rest is not None and total >= MAX_PAGE:
             break
         after, skip = sort_key, 0
-    return Inbox(page, next, min(total, MAX_PAGE))
+    return Inbox(page, rest, min(total, MAX_PAGE))
 
 
 async def _by_thread(
     journals: Journals, person: Principal, after: str
-) -> AsyncIterator[tuple[str, list[Item] | None]]:
-    """Each thread's open approvals, by its sort key. Ends in None if there was too much to read."""
+) -> AsyncIterator[tuple[str, list[LazyView] | None]]:
+    """Each thread's sort key and open approvals. None in their place means too much was read."""
     keys, tenant = journals.keys, person.tenant
     names = {keys.inbox_of(person), keys.many_roles(tenant)}
     names |= {keys.inbox_for(tenant, role) for role in person.roles}
@@ -78,15 +86,15 @@ async def _by_thread(
 
 async def _voted_on(
     journals: Journals, person: Principal, after: str
-) -> AsyncIterator[tuple[str, list[Item] | None]]:
-    """The approvals of each write that holds votes of theirs. Each is under their latest vote."""
+) -> AsyncIterator[tuple[str, list[LazyView] | None]]:
+    """The approvals that they have voted on, each at the time of their latest vote on it."""
     name = journals.keys.decided_by(*person.identity)
     threads: dict[str, Thread | None] = {}
     async for entry in lists.every_entry(journals.store, name, after=after):
         key, sort_key = lists.parse_sort_key(entry)[1], entry.slot.sort_key
         if key not in threads:
             threads = {key: await _readable(journals, key)}
-        items: list[Item] = []
+        items: list[LazyView] = []
         if thread := threads[key]:
             view = View(thread, person)
             for id, ballot in thread.ballots.items():
@@ -100,7 +108,7 @@ async def _voted_on(
 async def _merged(
     store: Store, names: list[str], after: str
 ) -> AsyncIterator[tuple[str, list[Entry]]]:
-    """A thread has the same sort key in every inbox."""
+    """Several inboxes in one order, grouped by thread, which has the same sort key in each."""
     size = MAX_PAGE + 1
     while True:
         read = await asyncio.gather(*(store.entries(name, after, size) for name in names))
@@ -116,8 +124,9 @@ async def _merged(
         after, size = end, 1_000
 
 
-async def _items(journals: Journals, person: Principal, entries: list[Entry]) -> list[Item]:
-    found: dict[str, Item] = {}
+async def _items(journals: Journals, person: Principal, entries: list[Entry]) -> list[LazyView]:
+    """One thread's approvals, from its inbox entries, or from its journal if those don't say."""
+    found: dict[str, LazyView] = {}
     for value in (from_json(entry.value) for entry in entries):
         if isinstance(value, dict) and not any(map(person.holds, value["roles"])):
             continue
@@ -127,7 +136,7 @@ async def _items(journals: Journals, person: Principal, entries: list[Entry]) ->
         for item in value:
             is_open = item["until"] is None or item["until"] > now()
             if is_open and [person.source, person.id] not in item["not_for"]:
-                found[item["view"]["id"]] = partial(_as_it_is, item["view"])
+                found[item["view"]["id"]] = item["view"].copy
     return list(found.values())
 
 
@@ -138,11 +147,7 @@ async def _readable(journals: Journals, key: str) -> Thread | None:
         return None
 
 
-def _as_it_is(view: Any) -> Any:
-    return view
-
-
-async def _items_from_journal(journals: Journals, person: Principal, key: str) -> list[Item]:
+async def _items_from_journal(journals: Journals, person: Principal, key: str) -> list[LazyView]:
     if (thread := await _readable(journals, key)) is None:
         return []
     view = View(thread, person)

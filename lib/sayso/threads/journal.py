@@ -6,11 +6,11 @@ store's one conditional write, however stale this instance's copy was.
 """
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
+from sayso.cache import Cache
 from sayso.conversation.big_values import Values
 from sayso.errors import SaysoError, StoreError, UnreadableThreadError
 from sayso.ids import new_id, now
@@ -239,8 +239,7 @@ class Journals:
         self.notify = False
         self.on_commit: Callable[[Journal, Write], None] = lambda journal, write: None
         self._in_use: WeakValueDictionary[str, Journal] = WeakValueDictionary()
-        self._recent: OrderedDict[str, tuple[Journal, int]] = OrderedDict()
-        self._bytes = 0
+        self._recent: Cache[Journal] = Cache(max_bytes=_CACHED_BYTES, max_items=_CACHED_THREADS)
 
     def open(self, key: str) -> Journal:
         journal = self._in_use.get(key)
@@ -249,10 +248,7 @@ class Journals:
         return journal
 
     def keep(self, journal: Journal) -> None:
-        self._bytes += journal.state.size - self._recent.pop(journal.key, (journal, 0))[1]
-        self._recent[journal.key] = (journal, journal.state.size)
-        while len(self._recent) > (1 if self._bytes > _CACHED_BYTES else _CACHED_THREADS):
-            self._bytes -= self._recent.popitem(last=False)[1][1]
+        self._recent.put(journal.key, journal, journal.state.size)
 
 
 def _chain(tail: Tail, start: Head) -> list[_Link] | None:

@@ -5,7 +5,7 @@ so no crash can hide it from a list. docs/format.md has every list.
 """
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 from sayso.ids import iso
 from sayso.messages import Wait
 from sayso.principal import EVERY_ROLE, Principal
-from sayso.stores.base import Entry, Slot, Store
+from sayso.stores.base import MAX_ENTRIES_A_READ, Entry, Slot, Store
 from sayso.threads import format1, owing
 from sayso.threads.keys import Keys, newest_first, oldest_first
 from sayso.threads.records import FORMAT, Mark
@@ -104,20 +104,26 @@ def parse_sort_key(entry: Entry) -> tuple[int, str]:
     return int(number), key
 
 
-async def every_entry(
-    store: Store, list_name: str, prefix: str = "", *, after: str = ""
-) -> AsyncIterator[Entry]:
-    """Those whose sort keys are longer than `prefix`, and begin with it."""
-    after = max(after, prefix)
+async def chunks_of(
+    store: Store, name: str, after: str = "", before: str = "~", size: int = MAX_ENTRIES_A_READ
+) -> AsyncGenerator[list[Entry], None]:
+    """A list's entries between two sort keys, `size` at a time. `~` sorts after every key."""
     while True:
-        entries = await store.entries(list_name, after, _ENTRIES_A_READ)
-        for entry in entries:
-            if not entry.slot.sort_key.startswith(prefix):
-                return
-            yield entry
-        if len(entries) < _ENTRIES_A_READ:
+        read = await store.entries(name, after, size)
+        if entries := [entry for entry in read if entry.slot.sort_key < before]:
+            yield entries
+        if len(entries) < size:
             return
         after = entries[-1].slot.sort_key
+
+
+async def every_entry(
+    store: Store, name: str, prefix: str = "", *, after: str = ""
+) -> AsyncIterator[Entry]:
+    """Those whose sort keys are longer than `prefix`, and begin with it."""
+    async for chunk in chunks_of(store, name, max(after, prefix), f"{prefix}~", _ENTRIES_A_READ):
+        for entry in chunk:
+            yield entry
 
 
 async def search_for(store: Store, keys: Keys, key: str, owner: Principal | None) -> list[Slot]:

@@ -15,9 +15,9 @@ MAX_PAGE_BYTES = 3_500_000
 
 Item = TypeVar("Item")
 
-#: A sort key, after a letter if several lists are read, and how many of the next entry's items
-#: have been sent.
-_CURSOR = re.compile(r"([a-z]?\d{6,14}:[\w:-]{1,70})?(?:\.(\d{1,9}))?", re.ASCII)
+#: Patterns for cursors. A sort key is a time and a thread's key.
+SORT_KEY = r"\d{14}:[\w-]{8}:[\w-]{20}"
+NUMBER = r"\d{1,9}"
 
 
 class Page(NamedTuple, Generic[Item]):
@@ -50,16 +50,26 @@ class ThreadSummary(TypedDict):
 async def threads_of(
     journals: Journals, owner: Principal, cursor: str | None, limit: int
 ) -> Page[ThreadSummary]:
-    after, _ = split_cursor(cursor, limit)
+    check_limit(limit)
+    after = checked_cursor(cursor, SORT_KEY)
     entries = await journals.store.entries(journals.keys.threads_of(owner), after, limit + 1)
     more = entries[limit - 1].slot.sort_key if len(entries) > limit else None
     return Page([from_json(entry.value) for entry in entries[:limit]], more)
 
 
-def split_cursor(cursor: str | None, limit: int = 1, most: int = MAX_PAGE) -> tuple[str, int]:
-    """The sort key to read after, and how many items to skip. Both arguments are checked."""
+def check_limit(limit: int, most: int = MAX_PAGE) -> None:
     if not 1 <= limit <= most:
         raise BadRequestError(f"`limit` is a whole number from 1 to {most:,}.")
-    if not (found := _CURSOR.fullmatch((cursor or "").strip())):
+
+
+def checked_cursor(cursor: str | None, form: str) -> str:
+    """Empty for the first page. A cursor of another form would silently give a wrong page."""
+    if (given := (cursor or "").strip()) and not re.fullmatch(form, given, re.ASCII):
         raise BadRequestError("`cursor` must be the `next` of the page before.")
-    return found[1] or "", int(found[2] or 0)
+    return given
+
+
+def split_cursor(cursor: str | None, form: str) -> tuple[str, int]:
+    """A cursor's sort key, and the number after its dot: how many items there have been sent."""
+    sort_key, _, sent = checked_cursor(cursor, form).partition(".")
+    return sort_key, int(sent or 0)

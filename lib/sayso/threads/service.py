@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -16,8 +16,8 @@ from sayso.invocation import Invocation
 from sayso.messages import Message, Wait, user_message
 from sayso.principal import Principal
 from sayso.stores.base import Store
-from sayso.threads import access, audit, deciding, inbox, pages, replies, usage
-from sayso.threads.admin import Admin, require
+from sayso.threads import access, audit, deciding, inbox, pages, replies
+from sayso.threads.access import require_role
 from sayso.threads.attending import Attendant
 from sayso.threads.audit import AuditEntry
 from sayso.threads.config import Config
@@ -34,11 +34,14 @@ from sayso.threads.replies import Decided, DecidedBriefly, Reply
 from sayso.threads.state import Status, Thread
 from sayso.threads.sweep import Sweep
 from sayso.threads.timers import HORIZON_SECONDS, Timers
+from sayso.threads.token_limits import TokenLimits, refusal_if_spent
 from sayso.threads.turns import Turns
-from sayso.threads.usage import TokenLimits
 from sayso.threads.watch import Watch
 from sayso.threads.write import Plan, Value
 from sayso.waking import Waker
+
+if TYPE_CHECKING:
+    from sayso.threads.admin import Admin
 
 
 class Limits(NamedTuple):
@@ -72,7 +75,12 @@ class Threads:
         self._rate = RateLimit(limits.turns_per_minute)
         self._journals.notify = courier is not None
         self._journals.on_commit = self._attendant.on_commit
-        self.admin = Admin(self._turns)
+
+    @cached_property
+    def admin(self) -> "Admin":
+        from sayso.threads.admin import Admin  # Few requests need it, so a cold start doesn't.
+
+        return Admin(self._turns)
 
     async def send(
         self,
@@ -238,7 +246,7 @@ class Threads:
     ) -> Page[ThreadSummary]:
         """A person's threads, newest first."""
         if owner and owner.identity != principal.identity:
-            require(principal, "admin", "read-chats", to="list another's threads", owner=owner)
+            require_role(principal, "admin", "read-chats", to="list another's threads", owner=owner)
         return await pages.threads_of(self._journals, owner or principal, cursor, limit)
 
     async def approvals(
@@ -257,7 +265,7 @@ class Threads:
     ) -> list[AuditEntry]:
         owner = owner or principal
         if owner.identity != principal.identity or principal.is_guest:
-            require(principal, "admin", to="read this audit trail", owner=owner)
+            require_role(principal, "admin", to="read this audit trail", owner=owner)
         journal = await self._journal(owner, thread_id)
         if (await self._current(journal)).head.position == 0:
             raise closing.no_such_thread()
@@ -303,7 +311,7 @@ class Threads:
     ) -> Watch:
         await self.config.lifespan.deps()
         if limit := self._limits.tokens_per_day.of(sender.person):
-            spent = await usage.refusal_if_spent(self._journals, sender.person, limit)
+            spent = await refusal_if_spent(self._journals, sender.person, limit)
             sender = sender._replace(is_metered=True, refusal=spent)
         while True:
             try:

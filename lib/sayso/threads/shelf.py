@@ -5,9 +5,9 @@ owner's list, so that deletion finds it even if that record was never stored.
 """
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Sequence
 
+from sayso.cache import Cache
 from sayso.conversation.big_values import Values, filled, references
 from sayso.errors import UnreadableThreadError
 from sayso.ids import new_id
@@ -25,8 +25,7 @@ class Shelf:
     def __init__(self, store: Store, keys: Keys) -> None:
         self._store = store
         self._keys = keys
-        self._recent: OrderedDict[str, bytes] = OrderedDict()
-        self._bytes = 0
+        self._recent: Cache[bytes] = Cache(max_bytes=_CACHED_BYTES)
 
     async def put(self, key: str, thread: Thread, values: Values) -> None:
         """A value that is there already is left as it is, since its key is made from it."""
@@ -35,7 +34,7 @@ class Shelf:
             slot = Slot(self._keys.values_of(thread.owner), place)
             listed = Entry(slot, f"{token} {thread.life}".encode())
             await self._store.append(place, EMPTY, token, value, [listed])
-            self._keep(place, value)
+            self._recent.put(place, value, len(value))
 
     async def get(self, key: str, thread: Thread, id: str) -> bytes:
         place = value_key(key, thread.life, id)
@@ -46,7 +45,7 @@ class Shelf:
                     "it from a backup, or delete the thread."
                 )
             value = batches[0][1]
-        self._keep(place, value)
+        self._recent.put(place, value, len(value))
         return value
 
     async def fill(self, key: str, thread: Thread, messages: Sequence[Message]) -> list[Message]:
@@ -73,10 +72,4 @@ class Shelf:
     async def _remove(self, entry: Entry) -> None:
         place, token = entry.slot.sort_key, entry.value.decode().partition(" ")[0]
         await self._store.remove(place, Head(1, token), [entry.slot])
-        self._bytes -= len(self._recent.pop(place, b""))
-
-    def _keep(self, place: str, value: bytes) -> None:
-        self._bytes += len(value) - len(self._recent.pop(place, b""))
-        self._recent[place] = value
-        while self._bytes > _CACHED_BYTES:
-            self._bytes -= len(self._recent.popitem(last=False)[1])
+        self._recent.drop(place)

@@ -3,23 +3,32 @@
 A list says which threads to look at, and the entries are then read from their journals.
 """
 
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
 from pydantic_core import to_json
 
+from sayso.cache import Cache
 from sayso.errors import NewerFormatError, UnreadableThreadError, logger
 from sayso.ids import iso
 from sayso.principal import Principal
 from sayso.stores.base import Head
 from sayso.threads import audit
 from sayso.threads.audit import AuditEntry
-from sayso.threads.bulk import AT_ONCE, SORT_KEY, check_cursor, each_of, is_late, stretches
+from sayso.threads.bulk import AT_ONCE, each_of, is_late
 from sayso.threads.journal import Journals
-from sayso.threads.lists import parse_sort_key
-from sayso.threads.pages import MAX_PAGE_BYTES, Page, Span, split_cursor
+from sayso.threads.lists import chunks_of, parse_sort_key
+from sayso.threads.pages import (
+    MAX_PAGE_BYTES,
+    NUMBER,
+    SORT_KEY,
+    Page,
+    Span,
+    check_limit,
+    split_cursor,
+)
 from sayso.threads.records import Batch
 
 MAX_ENTRIES = 10_000
@@ -30,11 +39,11 @@ _MAX_PLACES = 5_000
 _LONG_THREAD = 50
 _CACHED_BYTES = 16_000_000
 
-#: In place of a time, for all of a thread's entries.
+#: Stands for the time in the name of a place that holds all of a thread's entries.
 _ALL = "0" * 14
 #: The forms of a cursor: in a tenant's trail, and in one person's.
-_IN_TIME = rf"(?!{_ALL}){SORT_KEY}\.\d+"
-_BY_THREAD = rf"(?={_ALL}){SORT_KEY}\.\d+"
+_IN_TIME = rf"(?!{_ALL}){SORT_KEY}\.{NUMBER}"
+_BY_THREAD = rf"(?={_ALL}){SORT_KEY}\.{NUMBER}"
 
 
 class _Place(NamedTuple):
@@ -42,7 +51,7 @@ class _Place(NamedTuple):
 
     name: str
     key: str
-    #: Those of this time, or else all.
+    #: Only the entries made at this time. None for all of them.
     at: str | None = None
 
 
@@ -55,8 +64,7 @@ class _Trail(NamedTuple):
 class Trails:
     def __init__(self, journals: Journals) -> None:
         self._journals = journals
-        self._long: OrderedDict[str, _Trail] = OrderedDict()
-        self._bytes = 0
+        self._long: Cache[_Trail] = Cache(max_bytes=_CACHED_BYTES)
 
     async def page(
         self,
@@ -66,10 +74,12 @@ class Trails:
         cursor: str | None,
         limit: int,
     ) -> Page[AuditEntry]:
-        """In order of time. One person's are thread by thread."""
-        check_cursor(cursor, _BY_THREAD if owner else _IN_TIME)
-        first, sent = split_cursor(cursor, limit, MAX_ENTRIES)
-        places = self._of(owner, first) if owner else self._in(tenant, span, first, limit)
+        """A tenant's entries in order of time, or one owner's thread by thread."""
+        check_limit(limit, MAX_ENTRIES)
+        first, sent = split_cursor(cursor, _BY_THREAD if owner else _IN_TIME)
+        places = (
+            self._places_of(owner, first) if owner else self._places_in(tenant, span, first, limit)
+        )
         page, size, looked_at = list[AuditEntry](), 0, 0
         async with aclosing(places), aclosing(self._entries(places, span)) as found:
             async for name, entries in found:
@@ -83,24 +93,24 @@ class Trails:
                     page.append(entries[index])
         return Page(page, None)
 
-    async def _in(
+    async def _places_in(
         self, tenant: str | None, span: Span, first: str, limit: int
     ) -> AsyncGenerator[list[_Place], None]:
         store, name = self._journals.store, self._journals.keys.audit(tenant)
-        # All but its last character sorts just before it.
+        # The read starts after a key, so shorten `first` to have it included.
         after, size = max(first[:-1], span.first_sort_key), min(max(limit + 1, 100), 1_000)
-        async for marks in stretches(store, name, after, span.end_sort_key, size):
+        async for marks in chunks_of(store, name, after, span.end_sort_key, size):
             yield [
                 _Place(mark.slot.sort_key, parse_sort_key(mark)[1], mark.value.decode())
                 for mark in marks
                 if mark.slot.sort_key >= first
             ]
 
-    async def _of(self, owner: Principal, first: str) -> AsyncGenerator[list[_Place], None]:
+    async def _places_of(self, owner: Principal, first: str) -> AsyncGenerator[list[_Place], None]:
         """In the order of their keys, since a thread moves on its lists when it is used."""
         keys, places = self._journals.keys, list[_Place]()
         for name in (keys.threads_of(owner), keys.deleted_of(owner)):
-            async for listed in stretches(self._journals.store, name):
+            async for listed in chunks_of(self._journals.store, name):
                 found = (_Place(f"{_ALL}:{key}", key) for _, key in map(parse_sort_key, listed))
                 wanted = {*places, *(place for place in found if place.name >= first)}
                 places = sorted(wanted)[: _MAX_PLACES + 1]
@@ -110,8 +120,8 @@ class Trails:
         self, places: AsyncGenerator[list[_Place], None], span: Span
     ) -> AsyncGenerator[tuple[str, list[AuditEntry]], None]:
         since, until = map(iso, span)
-        async for stretch in places:
-            for group, keys in _groups(stretch):
+        async for chunk in places:
+            for group, keys in _groups(chunk):
                 trails = dict(zip(keys, await each_of(self._trail, keys), strict=True))
                 for name, key, at in group:
                     if isinstance(trail := trails[key], str):
@@ -129,21 +139,15 @@ class Trails:
         except (UnreadableThreadError, NewerFormatError) as error:
             logger.error("The audit trail lacks the thread %s: %s", key, error.message)
             return error.message
-        self._keep(key, trail)
-        return trail
-
-    def _keep(self, key: str, trail: _Trail) -> None:
-        if old := self._long.pop(key, None):
-            self._bytes -= old.size
         if trail.head.position >= _LONG_THREAD:
-            self._long[key] = trail
-            self._bytes += trail.size
-        while self._bytes > _CACHED_BYTES and len(self._long) > 1:
-            self._bytes -= self._long.popitem(last=False)[1].size
+            self._long.put(key, trail, trail.size)
+        else:
+            self._long.drop(key)
+        return trail
 
 
 def _groups(places: Sequence[_Place]) -> Iterator[tuple[Sequence[_Place], list[str]]]:
-    """Runs of places that are in few enough threads to be read at once, with those threads."""
+    """Split places into runs that span at most AT_ONCE threads, each with those threads' keys."""
     start, keys = 0, list[str]()
     for at, place in enumerate(places):
         if place.key not in keys:

@@ -1,23 +1,17 @@
-"""Tokens: who has used how many, and the limit for a day."""
+"""Who has used how many tokens."""
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import aclosing
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from pydantic_core import from_json
 
-from sayso.errors import RateLimitedError
-from sayso.ids import iso, now
-from sayso.messages.seconds import DAY
-from sayso.principal import Principal
-from sayso.stores.base import Entry
-from sayso.threads.bulk import ENTRIES_A_READ, SORT_KEY, check_cursor, is_late, stretches
+from sayso.ids import iso
+from sayso.stores.base import MAX_ENTRIES_A_READ, Entry
+from sayso.threads.bulk import is_late
 from sayso.threads.journal import Journals
-from sayso.threads.lists import parse_sort_key
-from sayso.threads.pages import Page, Span, split_cursor
-
-GUEST_TOKENS_PER_DAY = 250_000
+from sayso.threads.lists import chunks_of, parse_sort_key
+from sayso.threads.pages import NUMBER, SORT_KEY, Page, Span, checked_cursor
 
 _MARKS_A_PAGE = 50_000
 _MAX_ROWS = 10_000
@@ -39,18 +33,17 @@ class UsageRow(TypedDict):
 async def page(
     journals: Journals, tenant: str | None, span: Span, cursor: str | None, *, by_day: bool
 ) -> Page[UsageRow]:
-    """Totals for each owner and model. A page covers a stretch of time, so add pages up."""
-    check_cursor(cursor, rf"{SORT_KEY}:\d+")
-    after = max(split_cursor(cursor)[0], span.first_sort_key)
+    """Totals for each owner and model. A page covers part of the span, so add pages up."""
+    after = max(checked_cursor(cursor, f"{SORT_KEY}:{NUMBER}"), span.first_sort_key)
     totals, seen, more = dict[_Names, UsageRow](), 0, None
     name = journals.keys.usage(tenant)
-    read = stretches(journals.store, name, after, span.end_sort_key, ENTRIES_A_READ)
+    read = chunks_of(journals.store, name, after, span.end_sort_key, MAX_ENTRIES_A_READ)
     async with aclosing(read):
         async for marks in read:
             add_up(totals, (row for mark in marks for row in _rows(mark, by_day=by_day)))
             seen += len(marks)
             is_full = seen >= _MARKS_A_PAGE or len(totals) >= _MAX_ROWS or is_late(0.5)
-            if is_full and len(marks) == ENTRIES_A_READ:
+            if is_full and len(marks) == MAX_ENTRIES_A_READ:
                 more = marks[-1].slot.sort_key
                 break
     return Page([totals[names] for names in sorted(totals)], more)
@@ -79,28 +72,3 @@ def _rows(mark: Entry, *, by_day: bool) -> Iterator[UsageRow]:
         if by_day:
             row["day"] = iso(parse_sort_key(mark)[0] / 1000)[:10]
         yield row
-
-
-class TokenLimits(NamedTuple):
-    """For each principal, in a day of UTC."""
-
-    everyone: int | None = None
-    guests: int | None = None
-
-    def of(self, person: Principal) -> int | None:
-        if not person.is_guest:
-            return self.everyone
-        return self.guests or min(self.everyone or GUEST_TOKENS_PER_DAY, GUEST_TOKENS_PER_DAY)
-
-
-async def refusal_if_spent(
-    journals: Journals, person: Principal, limit: int
-) -> RateLimitedError | None:
-    """One read. Each of a person's threads has an entry with its tokens on its last day."""
-    at = now()
-    today = f"{int(at // DAY):06d}"
-    entries = await journals.store.entries(journals.keys.spent_by(person), today, ENTRIES_A_READ)
-    if sum(int(entry.value) for entry in entries) < limit:
-        return None
-    told = f"Today's limit of {limit:,} tokens is used up. It starts again at midnight, UTC."
-    return RateLimitedError(math.ceil(DAY - at % DAY), told, code="token_limit")

@@ -34,7 +34,7 @@ from sayso.web.auth.sign_in import SignIn, bearer
 from sayso.web.bodies import answer, refusal, status_of
 from sayso.web.page import Page
 from sayso.web.page_routes import page_routes
-from sayso.web.site import signed_in
+from sayso.web.site import require_sign_in_settings, signed_in
 
 #: Health is public, so it asks the store no more often than this.
 _HEALTH_SECONDS = 5
@@ -128,7 +128,7 @@ class App(Starlette):
         return answer({"ok": not missing, "missing": missing})
 
     async def _sweep(self, request: Request) -> Response:
-        self.sign_in  # noqa: B018 - with no sign-in, nothing but health is served
+        require_sign_in_settings(request)
         secret = (self._cron_secret or "").encode()
         if not (secret and hmac.compare_digest(bearer(request).encode(), secret)):
             refuse_if_forged(request)  # The one GET that sets work going.

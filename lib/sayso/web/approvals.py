@@ -114,8 +114,7 @@ async def withdraw(request: Request) -> Response:
 async def audit(request: Request) -> Response:
     threads, principal = await signed_in(request, "cursor")
     entries = await threads.audit_of(principal, parameter(request))
-    page, rest = page_of(request, entries)
-    return answer({"id": parameter(request), "entries": page, "next": rest})
+    return answer({"id": parameter(request), **page_of(request, entries)})
 
 
 async def result(request: Request) -> Response:

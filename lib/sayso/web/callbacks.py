@@ -10,7 +10,7 @@ from sayso.conversation.big_values import text_of
 from sayso.data import MAX_HISTORY_VALUES
 from sayso.protocols.fields import within_depth
 from sayso.web.bodies import answer, read_json
-from sayso.web.site import parameter, site
+from sayso.web.site import parameter, require_sign_in_settings, site
 
 
 async def result(request: Request) -> Response:
@@ -22,7 +22,7 @@ async def error(request: Request) -> Response:
 
 
 async def _body(request: Request) -> Any:
-    site(request).sign_in  # noqa: B018 - with no sign-in, nothing but health is served
+    require_sign_in_settings(request)
     return within_depth(await read_json(request, MAX_HISTORY_VALUES))
 
 

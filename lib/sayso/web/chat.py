@@ -116,8 +116,7 @@ async def feedback(request: Request) -> Response:
 async def audit(request: Request) -> Response:
     threads, principal = await signed_in(request, "cursor", *WHOSE)
     entries = await threads.audit(principal, parameter(request), whose(request, principal))
-    page, rest = page_of(request, entries)
-    return answer({"id": parameter(request), "entries": page, "next": rest})
+    return answer({"id": parameter(request), **page_of(request, entries)})
 
 
 async def revoke(request: Request) -> Response:

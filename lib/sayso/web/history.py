@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from sayso.conversation import attachments
 from sayso.conversation.big_values import put_back, text_of
-from sayso.errors import BadRequestError, NotFoundError
+from sayso.errors import NotFoundError
 from sayso.ids import iso, now
 from sayso.messages import Message
 from sayso.protocols.vercel.history import UIMessage, groups, ui_message
@@ -20,7 +20,7 @@ from sayso.threads.pages import MAX_PAGE_BYTES
 from sayso.threads.previews import Link, Previewer, file_id
 from sayso.threads.views import View
 from sayso.web.bodies import PRIVATE, answer
-from sayso.web.site import parameter
+from sayso.web.site import numeric_cursor, parameter
 
 #: Fields of the history format that `validateUIMessages` drops unless they are in `metadata`.
 _COPIED_TO_METADATA = ("finish_reason", "processing_time_ms", "feedbacks", "created_at", "usage")
@@ -39,13 +39,11 @@ class Reading(NamedTuple):
         self, request: Request, link: Link, room: int = MAX_PAGE_BYTES
     ) -> tuple[list[UIMessage], str | None]:
         """The newest messages that fit, before the request's `cursor`, and the next cursor."""
-        cursor, thread = request.query_params.get("cursor", "").strip(), self.view.thread
-        if cursor and not (cursor.isdecimal() and len(cursor) < 10):
-            raise BadRequestError("`cursor` must be the `next` of the page before.")
+        cursor, thread = numeric_cursor(request), self.view.thread
         page, end = list[UIMessage](), None
         for group in reversed(groups(self.messages)):
             at = thread.position_of(group[0])
-            if cursor and at >= int(cursor):
+            if cursor is not None and at >= cursor:
                 continue
             shown = await self._message(group, link)
             if (size := len(to_json(shown))) > room and page:
@@ -129,8 +127,7 @@ def _cut(value: Any, longest: int, name: str = "") -> Any:
 
 def _download(url: str, media_type: str, filename: str) -> Response:
     """A file is its sender's, so the browser must never run it as one of this site's pages."""
-    head, _, content = url.partition(",")
-    if not head.lower().startswith("data:"):
+    if not attachments.is_data_url(url):
         raise NotFoundError("This file is not kept here. Its part has its address.")
     is_shown = media_type in attachments.READABLE
     headers = {
@@ -139,6 +136,6 @@ def _download(url: str, media_type: str, filename: str) -> Response:
         f"filename*=UTF-8''{quote(filename[:200], safe='')}",
         "content-security-policy": "default-src 'none'; sandbox",
     }
-    data = attachments.decoded(content, is_base64=head.lower().endswith(";base64"))
+    data = attachments.content_of(url)
     kind = media_type if is_shown else "text/plain" if media_type.startswith("text/") else None
     return Response(data, 200, {**headers, "content-type": kind or "application/octet-stream"})

@@ -11,13 +11,14 @@ from starlette.requests import Request
 from sayso.errors import BadRequestError
 from sayso.principal import Principal
 from sayso.threads import Threads
-from sayso.threads.pages import MAX_PAGE_BYTES
+from sayso.threads.pages import MAX_PAGE_BYTES, NUMBER, checked_cursor
 from sayso.threads.previews import Link
 from sayso.web.auth.sign_in import SignIn
 
 PAGING = ("cursor", "limit")
 WHOSE = ("owner", "source")
 
+#: Parameters that change what some route does.
 _MEANINGFUL = {
     *("owner", "source", "status", "since", "until", "format", "cursor", "limit"),
     *("granted", "input", "data", "reason", "remember", "drive", "messageid"),
@@ -41,6 +42,11 @@ class Site(Protocol):
 
 def site(request: Request) -> Site:
     return cast(Site, request.app)
+
+
+def require_sign_in_settings(request: Request) -> None:
+    """For routes that need no sign-in. An app with none set up serves nothing but health."""
+    _ = site(request).sign_in
 
 
 async def signed_in(request: Request, *takes: str) -> tuple[Threads, Principal]:
@@ -78,7 +84,7 @@ def parameter(request: Request, name: str = "id") -> str:
 
 
 def choice(request: Request, name: str, *allowed: str) -> str:
-    """The first is the default."""
+    """A query parameter that has one of the `allowed` values. The first is the default."""
     given = request.query_params.get(name, "").strip().lower() or allowed[0]
     if given not in allowed:
         raise BadRequestError(f"`{name}` is {' or '.join(allowed)}.")
@@ -93,20 +99,22 @@ def paging(request: Request, default: int = 50) -> tuple[str | None, int]:
     return query.get("cursor"), int(limit)
 
 
-def page_of(request: Request, items: Sequence[Any]) -> tuple[list[Any], str | None]:
-    """Those from the request's `cursor` on that fit one response, and the next cursor."""
-    cursor = request.query_params.get("cursor", "").strip() or "0"
-    if not (cursor.isdecimal() and len(cursor) < 10):
-        raise BadRequestError("`cursor` must be the `next` of the page before.")
-    start, size = int(cursor), 0
+def numeric_cursor(request: Request) -> int | None:
+    cursor = checked_cursor(request.query_params.get("cursor"), NUMBER)
+    return int(cursor) if cursor else None
+
+
+def page_of(request: Request, items: Sequence[Any]) -> dict[str, Any]:
+    """As `entries`, the items from the request's `cursor` on that fit one response."""
+    start, size = numeric_cursor(request) or 0, 0
     for at in range(start, len(items)):
         if (size := size + len(to_json(items[at]))) > MAX_PAGE_BYTES and at > start:
-            return list(items[start:at]), str(at)
-    return list(items[start:]), None
+            return {"entries": items[start:at], "next": str(at)}
+    return {"entries": items[start:], "next": None}
 
 
 def whose(request: Request, caller: Principal) -> Principal | None:
-    """The person that `?owner=` names, or with `?source=` alone, the caller's namesake there."""
+    """The person that `?owner=` and `?source=` name. Either defaults to the caller's own."""
     owner, source = (request.query_params.get(name, "").strip() for name in WHOSE)
     return person_named(request, owner or caller.id, caller) if owner or source else None
 

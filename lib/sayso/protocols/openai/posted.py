@@ -7,6 +7,7 @@ from hashlib import blake2b
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
+from sayso.conversation.attachments import is_data_url
 from sayso.data import plain
 from sayso.errors import BadRequestError
 from sayso.messages import FilePart, Message, TextPart
@@ -28,7 +29,7 @@ Parts = tuple[TextPart | FilePart, ...]
 
 
 class CompletionRequest(NamedTuple):
-    #: The user's messages and the assistant's text. Anything else is not believed.
+    #: The user's messages and the assistant's text. Nothing else in a client's history is trusted.
     said: list[tuple[Literal["user", "assistant"], Parts]]
     #: How many of them the user sent in a row, at the very end.
     unanswered: int
@@ -74,7 +75,7 @@ def parse_request(
     in_a_row = len(_last(posted, "user"))
     if in_a_row and not said[-1][1]:
         raise BadRequestError("The message is empty. Send some text or a file.", code="empty")
-    asked = _essence(body)
+    asked = _canonical(body)
     names = map(_tool_name, _objects(body, "tools"))
     return CompletionRequest(
         said=[(role, parts) for role, parts in said if parts],
@@ -93,12 +94,12 @@ def parse_request(
     )
 
 
-def _essence(body: Mapping[str, Any]) -> str:
-    """The request, less how it is sent and which thread it names."""
+def _canonical(body: Mapping[str, Any]) -> str:
+    """The request as sorted JSON, without how it is sent and which thread it names."""
     metadata = {k: v for k, v in _object(body, "metadata").items() if k != "conversation_id"}
-    essence = {k: v for k, v in body.items() if k not in _TRANSPORT}
+    asked = {k: v for k, v in body.items() if k not in _TRANSPORT}
     try:
-        return json.dumps({**essence, "metadata": metadata}, sort_keys=True)
+        return json.dumps({**asked, "metadata": metadata}, sort_keys=True)
     except RecursionError:
         raise BadRequestError("The body is nested too deeply.") from None
 
@@ -138,7 +139,7 @@ def _content(message: Mapping[str, Any]) -> Parts:
 
 
 def _old_content(message: Mapping[str, Any], refusals: dict[str, None]) -> Parts:
-    """A client keeps a message that was refused, which must not have each later one refused too."""
+    """An earlier message, less its bad parts. Clients keep posting a message that was refused."""
     parts, files = [], _count_files(message)
     for part in _given_parts(message):
         try:
@@ -175,7 +176,7 @@ def _part(part: Mapping[str, Any], role: str) -> TextPart | FilePart:
         return TextPart(text=fields.text(part, kind, f"a {kind} part"))
     if kind == "image_url" and role == "user":
         url = fields.text(_object(part, kind), "url", "`image_url`").strip()
-        if url[:5].lower() == "data:":
+        if is_data_url(url):
             return attachment(url)
         if url.startswith("/"):
             raise BadRequestError("An `image_url` is a data: URL or an https address.")
@@ -185,7 +186,7 @@ def _part(part: Mapping[str, Any], role: str) -> TextPart | FilePart:
     if kind == "file" and role == "user":
         file = _object(part, kind)
         content = fields.text(file, "file_data", "`file` (a `file_id` can't be read here)").strip()
-        url = content if content[:5].lower() == "data:" else f"data:;base64,{content}"
+        url = content if is_data_url(content) else f"data:;base64,{content}"
         return attachment(url, filename=fields.optional_text(file, "filename", "`file`"))
     raise BadRequestError(
         f"Unsupported content type {kind[:80]!r}. A message takes text, and a user's also "

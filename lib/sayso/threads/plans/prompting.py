@@ -83,7 +83,7 @@ def _superseded(thread: Thread) -> Which:
     calls = [history.call(id) for id in history.open_calls if thread.is_in_last_reply(id)]
     waits = [wait for wait in thread.undecided() if thread.is_in_last_reply(wait.hook_id)]
     with_others = [
-        call.id for call in calls if call.survives_a_new_message and not _is_over(thread, call)
+        call.id for call in calls if call.survives_a_new_message and not _is_decided(thread, call)
     ]
     for wait in (wait for wait in waits if wait.needs_others and wait.tool_call_id is None):
         if not history.ancestors(wait.hook_id):
@@ -101,7 +101,7 @@ def _superseded(thread: Thread) -> Which:
     )
 
 
-def _is_over(thread: Thread, call: Call) -> bool:
+def _is_decided(thread: Thread, call: Call) -> bool:
     """A verdict that no run has taken in ends it, and no sub-agent has to hear of that."""
     decided = call._replace(waits=tuple(map(thread.as_decided, call.waits)))
     return decided.settled_result is not None and not call.step.parent_call_id

@@ -12,7 +12,7 @@ from sayso.errors import BadRequestError, UnauthenticatedError
 from sayso.web.auth import cookies
 from sayso.web.auth.forgery import refuse_if_forged
 from sayso.web.bodies import answer, read_model
-from sayso.web.site import signed_in, site
+from sayso.web.site import require_sign_in_settings, signed_in, site
 
 
 class Credentials(Data):
@@ -58,7 +58,7 @@ async def begin(request: Request) -> Response:
 
 
 async def end(request: Request) -> Response:
-    site(request).sign_in  # noqa: B018 - with no sign-in, nothing but health is served
+    require_sign_in_settings(request)
     refuse_if_forged(request)
     return _with_cookie(request, "")
 
