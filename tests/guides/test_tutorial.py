@@ -1,6 +1,7 @@
 """docs/tutorial.md, up to the deploy, in a project from `sayso init`."""
 
 import sys
+from io import StringIO
 
 from dotenv import dotenv_values
 
@@ -11,6 +12,7 @@ from tests.support.chat import Chat, client
 from tests.support.desk import ok, refused
 from tests.support.docs import blocks
 from tests.support.needs import program
+from tests.support.strict_providers import StrictProvider
 
 PAGE = "docs/tutorial.md"
 
@@ -23,7 +25,10 @@ async def test_a_large_refund_is_paid_once_both_keys_approve(tmp_path):
     (make_keys,) = (block for block in blocks(PAGE, "sh") if "SAYSO_KEYS" in block)
     make_keys = make_keys.replace("uv run", '"$PYTHON" -m')
     building.run(program("sh"), "-ec", make_keys, cwd=project, env={"PYTHON": sys.executable})
-    building.sayso("check", cwd=project, env={"SAYSO_MODEL": "demo"})
+    with StrictProvider("anthropic") as vendor:
+        (model,) = blocks(PAGE, "dotenv")
+        env = vendor.env | {"SAYSO_MODEL": dotenv_values(stream=StringIO(model))["SAYSO_MODEL"]}
+        building.sayso("check", cwd=project, env=env)
 
     with dev(cwd=project) as server:
         keys = dotenv_values(project / ".env")["SAYSO_KEYS"].split(",")

@@ -1,4 +1,4 @@
-"""`ai.Page` in a browser, and the example in docs/page.md."""
+"""`ai.Page` in a browser, and the example in docs/guides/embedding.md."""
 
 import pytest
 from playwright.sync_api import expect
@@ -56,7 +56,7 @@ def test_a_key_works_in_another_sites_frame_and_a_covered_approve_does_not(host)
 
 
 def test_the_site_around_it_signs_the_person_in_and_out(host):
-    (example,) = blocks("docs/page.md", "html")
+    (example,) = blocks("docs/guides/embedding.md", "html")
     example = example.replace("https://desk.example.com/", f"{host.origin}/hosted/")
     page = host.page
     page.evaluate("() => { accessToken = async () => 'token-of-tom' }")
