@@ -59,5 +59,6 @@ def test_the_reference_has_every_argument_of_create_app():
 
 def test_the_reference_has_every_method_of_threads():
     page = (ROOT / "docs/threads.md").read_text(encoding="utf-8")
-    public = (name for name in vars(Threads) if not name.startswith("_"))
+    methods = inspect.getmembers(Threads, inspect.isfunction)
+    public = (name for name, _ in methods if not name.startswith("_"))
     assert [name for name in public if not re.search(f"`{name}[`(]", page)] == []
