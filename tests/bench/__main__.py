@@ -28,21 +28,29 @@ PARTS = ("routes", "protocols", "library", "stores", "providers", "bundles", "st
 
 #: The jobs whose cost depends on the store, and those whose cost depends on the wire.
 STORED = (jobs.HISTORY, routes.FIRST_READ, routes.DELETE, jobs.RESULT, jobs.GATED, jobs.ATTACHMENT)
+STORED += (jobs.WIDTH, jobs.SLEEPS, jobs.LATER, routes.GRANT, routes.BATCH, *routes.ADMINS)
 LISTED = (routes.THREADS, routes.INBOX)
 SENT = (jobs.HISTORY, jobs.ANSWER, jobs.ARGUMENTS, jobs.RESULT, jobs.CALLS, jobs.ATTACHMENT)
+#: Those of which a guest is shown less.
+SHOWN = (jobs.ANSWER, jobs.RESULT, jobs.CALLS, jobs.STEPS)
 
 
 async def run(part, options):
     """Print a part's figures, and yield lists of what it flags."""
+    talked = (*jobs.ALL, jobs.LATER)
     match part:
         case "routes":
             yield [f"{route} has no job" for route in routes.untimed()]
             yield await growth.table("routes", sites.instance(), routes.ALL)
         case "protocols":
-            yield await growth.table("useChat", sites.instance(), jobs.ALL)
-            yield await growth.table("OpenAI", sites.instance(kind=Completions), jobs.ALL)
+            yield await growth.table("useChat", sites.instance(), talked)
+            yield await growth.table("OpenAI", sites.instance(kind=Completions), talked)
+            guest = sites.instance(secret=sites.GUEST_SECRET)
+            yield await growth.table("useChat, as a guest", guest, SHOWN)
         case "library":
             yield await growth.table("agent.run", sites.library(), jobs.ALL)
+            sent = [job for job in talked if job is not jobs.REGENERATES]
+            yield await growth.table("app.threads", sites.threads(), sent)
         case "stores":
             for kind in KINDS:
                 yield await growth.table(kind, sites.instance(store=kind), STORED + LISTED)

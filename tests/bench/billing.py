@@ -1,6 +1,9 @@
-"""What each store's maker would bill for one cycle, a pause and its resume, and for one poll.
+"""What each store's maker would bill for a cycle, and for each minute that a turn runs.
 
     python -m tests.bench.billing [STORE ...]
+
+A cycle is a pause and its resume, on a warm instance. A running turn looks for a Stop, and renews
+its lease. Its minutes are skipped through, not waited for.
 
 Upstash bills each command, those inside a script too: Redis counts them here. DynamoDB's units are
 worked out from the requests, by AWS's rules. The others have no unit, so their requests are shown.
@@ -15,7 +18,12 @@ from math import ceil
 
 import redis
 
-from tests.stores.workload import instance_on, item_size
+import sayso as ai
+from sayso.testing import ScriptedModel, call
+from tests.bench.clock import skipping
+from tests.stores.workload import ADA, instance_on, item_size
+from tests.support.chat import make_app
+from tests.support.desk import Alarms
 from tests.support.stores import KINDS, fresh_store
 
 UNBILLED = {"auth", "client", "config", "hello", "info", "ping", "select"}
@@ -61,25 +69,46 @@ def billed(backend):
     return Counter(requests=backend.traffic.requests) + units
 
 
+async def cycle(backend, instance, thread):
+    before = billed(backend)
+    await instance.resume(thread, await instance.pause(thread))
+    return billed(backend) - before
+
+
+async def running_minute(backend, store):
+    bills = []
+
+    @ai.tool(timeout=600)
+    async def work():
+        for _ in range(2):
+            for _ in range(240):
+                await skip(0.25)
+            bills.append(billed(backend))
+
+    app = make_app(
+        ai.Agent([work]), ScriptedModel([call("work"), "Done."]), store=store, waker=Alarms()
+    )
+    with skipping(pause=0.02) as skip:
+        await app.threads.send(ADA, "running", "Work")
+    return bills[1] - bills[0]
+
+
 async def measure(kind):
     with fresh_store(kind) as backend:
-        instance = instance_on(backend)
+        instance = instance_on(backend, waker=Alarms())
         async with aclosing(instance.store) as store:
-            await instance.resume("warms up", await instance.pause("warms up"))
-            head = (await store.read("quiet")).head
-            start = billed(backend)
-            await instance.resume("thread", await instance.pause("thread"))
-            after_cycle = billed(backend)
-            await store.poll("quiet", head)
-            return after_cycle - start, billed(backend) - after_cycle
+            await cycle(backend, instance, "warms up")
+            return {
+                "a thread's first cycle": await cycle(backend, instance, "thread"),
+                "a later cycle": await cycle(backend, instance, "thread"),
+                "a running minute": await running_minute(backend, store),
+            }
 
 
 async def main(kinds):
-    print(f"{'store':9} {'a cycle, warm':46} a poll")
     for kind in kinds:
-        bills = await measure(kind)
-        cycle, poll = (", ".join(f"{unit}: {n}" for unit, n in bill.items()) for bill in bills)
-        print(f"{kind:9} {cycle:46} {poll}")
+        for what, bill in (await measure(kind)).items():
+            print(f"{kind:10}{what:24}", ", ".join(f"{unit}: {n}" for unit, n in bill.items()))
 
 
 if __name__ == "__main__":

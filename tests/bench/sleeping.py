@@ -10,21 +10,19 @@ import asyncio
 import gc
 import logging
 import sys
-import time
 import tracemalloc
-from types import SimpleNamespace
-from unittest.mock import patch
 
 import sayso as ai
 import tests.conftest  # noqa: F401 - it clears the settings and keys of whoever runs this
 from sayso.stores import open_store
 from sayso.threads.timers import SWEEP_SECONDS
+from tests.bench.clock import skipping
 from tests.support.chat import make_app
 from tests.support.desk import DAY, follow_script, until
 from tests.support.stores import Counted, fresh_store
 
 
-async def measure(count, url, clock):
+async def measure(count, url, skip):
     woken = []
 
     @ai.tool(reentrant=True)
@@ -42,15 +40,14 @@ async def measure(count, url, clock):
         model.requests.clear()
         store.traffic.reset()
     for _ in range(int(3600 / SWEEP_SECONDS)):
-        clock.ahead += SWEEP_SECONDS
-        await asyncio.sleep(0.1)
+        await skip(SWEEP_SECONDS)
     gc.collect()
     megabytes = tracemalloc.get_traced_memory()[0] / 1e6
     tracemalloc.stop()
     loop = asyncio.get_running_loop()
     timers = sum(not timer.cancelled() for timer in loop._scheduled)
     asleep = store.traffic.requests, timers, len(asyncio.all_tasks()) - 1, f"{megabytes:.1f}"
-    clock.ahead += DAY
+    await skip(DAY)
     await until(lambda: len(woken) >= count, seconds=1800)
     await threads.aclose()
     assert len(set(woken)) == len(woken)
@@ -59,16 +56,12 @@ async def measure(count, url, clock):
 
 async def main(count):
     logging.getLogger("sayso.turn").setLevel(logging.WARNING)
-    clock, loop = SimpleNamespace(ahead=0), asyncio.get_running_loop()
     columns = ("threads", "requests an hour", "timers", "tasks", "MB held", "then woken")
     print(*(f"{column:>16}" for column in columns))
-    with (
-        patch.object(loop, "time", lambda: time.monotonic() + clock.ahead),
-        patch("sayso.ids.time", SimpleNamespace(time=lambda: time.time() + clock.ahead)),
-    ):
+    with skipping(pause=0.1) as skip:
         for each in (0, count // 10, count):
             with fresh_store("sqlite") as backend:
-                await measure(each, backend.url, clock)
+                await measure(each, backend.url, skip)
 
 
 if __name__ == "__main__":

@@ -49,14 +49,14 @@ def script(request):
 class Instance:
     """An app that has seen nothing yet, and a client of it."""
 
-    def __init__(self, store):
+    def __init__(self, store, **options):
         self.store = store
         self.model = ScriptedModel(script)
         logging.getLogger("sayso.turn").addHandler(logging.NullHandler())
         agent = ai.Agent(tools=[refund_order, export_orders])
         with patch.dict(os.environ, SAYSO_TURNS_PER_MINUTE="1000000"):
             self.app = ai.create_app(
-                agent, model=self.model, store=store, authenticate=lambda request: ADA
+                agent, model=self.model, store=store, authenticate=lambda request: ADA, **options
             )
         self.http = httpx.AsyncClient(
             transport=httpx.ASGITransport(self.app), base_url="http://app"
@@ -94,13 +94,13 @@ class Instance:
         return (await self.http.get(f"/api/chat/{thread}")).json().get("messages")
 
 
-def instance_on(backend):
+def instance_on(backend, **options):
     """With SQLite, which has no wire, the calls to the store are what is counted."""
     store = open_store(backend.url)
     if backend.kind == "sqlite":
         store = Counted(store)
         store.traffic = backend.traffic
-    return Instance(store)
+    return Instance(store, **options)
 
 
 class Recorder(MemoryStore):

@@ -5,6 +5,7 @@ Each tool takes `then`, which it ignores: it is how the model tells itself what 
 
 import logging
 import os
+import time
 
 import sayso as ai
 
@@ -61,6 +62,26 @@ async def build(then: str, ctx: ai.ToolContext) -> ai.Later:
     return ai.Later()
 
 
+def take_tokens():
+    taken, tokens[:] = tokens[:], []
+    return taken
+
+
+@ai.tool(reentrant=True)
+async def nap(then: str, ctx: ai.ToolContext) -> str:
+    """Sleep for a moment."""
+    await ctx.sleep(0.05)
+    return "Rested."
+
+
+@ai.tool(require_approval=True)
+async def stamp(then: str) -> int:
+    """Wait for approval, and say when this began."""
+    return time.monotonic_ns()
+
+
 helper = ai.Agent(lambda ctx: [refund, helper]).as_tool("helper", "Hand a task down.")
-tools = [fetch, report, refund, offer, credit, build, helper]
+tools = [fetch, report, refund, offer, credit, build, nap, stamp, helper]
+if url := os.environ.get("BENCH_MCP_URL"):
+    tools.append(ai.mcp.Server("shop", url))
 agent = ai.Agent(tools, instructions="Be brief.")

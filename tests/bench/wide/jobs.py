@@ -48,6 +48,32 @@ def tree(verb):
     return job
 
 
+async def sleeps(site, calls):
+    async def sleep_and_wake(talk):
+        await talk.begin(order("nap", calls))
+        await site.rest()
+        await talk.catch_up()
+
+    while True:
+        yield sleep_and_wake(site.talk())
+
+
+def callbacks(*, chats_meanwhile):
+    async def start_and_end(site, talk, calls):
+        await talk.begin(order("build", calls))
+        if chats_meanwhile:
+            await talk.ask(order("say", 20))
+        await talk.call_back(await site.tokens())
+        await site.rest()
+        await talk.catch_up()
+
+    async def job(site, calls):
+        while True:
+            yield start_and_end(site, site.talk(), calls)
+
+    return job
+
+
 async def attachment(site, kilobytes):
     while True:
         yield site.talk().ask(order("say", 20), image(kilobytes))
@@ -75,6 +101,10 @@ ATTACHMENT = Job("prompt", "KB attached", 250, attachment)
 REGENERATES = Job("regenerate", "times", 20, regenerates)
 DEPTH = Job("pause and resume", "sub-agent deep", 1, tree("deep"))
 WIDTH = Job("pause and resume", "sub-agents wide", 20, tree("wide"))
+SLEEPS = Job("sleep and wake", "parallel calls", 20, sleeps)
+CALLBACKS = Job("start and call back", "parallel jobs", 20, callbacks(chats_meanwhile=False))
+#: Not among all, since a bare run has no later replies.
+LATER = Job("a later reply", "parallel jobs", 20, callbacks(chats_meanwhile=True))
 
 ALL = (HISTORY, ANSWER, ARGUMENTS, RESULT, CALLS, GATED, EMITS, STEPS, ATTACHMENT, REGENERATES)
-ALL += (DEPTH, WIDTH)
+ALL += (DEPTH, WIDTH, SLEEPS, CALLBACKS)

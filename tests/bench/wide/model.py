@@ -13,6 +13,7 @@ from tests.support.model_server import chunk, ending
 
 #: The last word of every answer, by which a client knows that it has had the whole.
 LAST_WORD = "Done."
+FIRST_WORD = "Well. "
 _WIRES = {"completions": "chat", "messages": "anthropic", "converse-stream": "bedrock"}
 
 
@@ -38,6 +39,8 @@ STEPS = {
     "ask-for": lambda n: _calls("refund", rows=n),
     "lapse": lambda n: _calls("offer", n),
     "build": lambda n: _calls("build", n),
+    "nap": lambda n: _calls("nap", n),
+    "stamp": lambda n: _calls("stamp", then=order("think", n)),
     "grant": lambda n: _calls("credit", then=order("spend", n)),
     "spend": lambda n: _calls("credit", n),
     "deep": lambda n: _calls("helper", then=order("deep", n - 1) if n > 1 else order("leaf")),
@@ -54,6 +57,10 @@ async def _events(wire, verb, size):
             await asyncio.sleep(1 / size)
             yield chunk(content=f"<{time.monotonic_ns()}>")
         yield chunk(content=LAST_WORD) + ending("stop")
+    elif verb == "think":  # `size` milliseconds before the first word, and as long after it.
+        for event in (chunk(content=FIRST_WORD), chunk(content=LAST_WORD) + ending("stop")):
+            await asyncio.sleep(size / 1000)
+            yield event
     elif verb == "stall":
         yield b"".join(list(WRITERS[wire](STEPS["say"](size)))[:-1])
         await asyncio.sleep(60)

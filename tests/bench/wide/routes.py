@@ -196,9 +196,8 @@ def _call_back(route):
         await sweep_now(talk.http)
 
     async def job(site, calls):
-        (talk := site.talk()).type(order("build", calls))
-        await talk.post()
-        for token in (await call(site.http, "GET", "/bench/tokens")).json():
+        await (talk := site.talk()).begin(order("build", calls))
+        for token in await site.tokens():
             yield to_the_end(talk, token)
 
     return Job(f"POST {route}", "parallel jobs", 20, job)
@@ -243,9 +242,11 @@ async def sweep(site, count):
     async def expire_all():
         assert (await sweep_now(site.http))["expired"] == count
 
+    await call(site.http, "GET", "/bench/lose_wake_ups")
     for _ in range(count):
         await site.talk().ask(order("lapse"))
     await asyncio.sleep(0.5)
+    await call(site.http, "GET", "/bench/keep_wake_ups")
     yield expire_all()
 
 
@@ -276,6 +277,12 @@ INBOX = Job(
     "GET /api/approvals", "open approvals", 20, _listing("/api/approvals", "approvals", "ask")
 )
 DELETE = Job("DELETE /api/chat/{id}", *_TURNS, delete)
+BATCH = Job("POST /api/approvals", "threads", 20, _batch(lambda size: [1] * size))
+GRANT = Job("POST /api/approvals/{id}, remembered", "calls follow", 20, spend)
+ADMINS = tuple(
+    map(_across_threads, ("GET /api/audit", "GET /api/usage", "DELETE /api/people/{id}"))
+)
+SWEEP = Job("GET /api/sweep", "expired approvals", 20, sweep)
 
 ALL = (
     jobs.HISTORY._replace(name="POST /api/chat, twice"),
@@ -299,8 +306,8 @@ ALL = (
     Job("POST /api/approvals/{id}, for each", *_CALLS, _each("ask")),
     Job("POST /api/approvals/{id}, for each", "sub-agents wide", 20, _each("wide")),
     Job("POST /api/approvals", *_CALLS, _batch(lambda size: [size])),
-    Job("POST /api/approvals", "threads", 20, _batch(lambda size: [1] * size)),
-    Job("POST /api/approvals/{id}, remembered", "calls follow", 20, spend),
+    BATCH,
+    GRANT,
     _get("/api/approvals/{id}/audit", *_CALLS, _after("ask")),
     Job("DELETE /api/approvals/{id}", *_CALLS, withdraw),
     Job("DELETE /api/grants/{id}", "calls under it", 20, revoke),
@@ -308,11 +315,9 @@ ALL = (
     _call_back("/api/callbacks/{token}/error"),
     _file("/api/chat/{id}/files/{file}"),
     _file("/api/approvals/{id}/files/{file}"),
-    _across_threads("GET /api/audit"),
-    _across_threads("GET /api/usage"),
-    _across_threads("DELETE /api/people/{id}"),
+    *ADMINS,
     DELETE,
-    Job("GET /api/sweep", "expired approvals", 20, sweep),
+    SWEEP,
     Job("POST /v1/chat/completions, not streamed", "tokens", 500, completion),
     Job("POST /api/markdown", "paragraphs", 100, markdown),
     _fixed("GET /v1/models"),

@@ -10,23 +10,33 @@ from starlette.responses import JSONResponse
 
 import sayso as ai
 from sayso.threads.journal import Journal
-from tests.bench.wide.agent import agent, tokens
+from sayso.threads.timers import Timers
+from tests.bench.wide.agent import agent, take_tokens
 
 inner = ai.create_app(agent)
+_wake = Timers.wake
 
 
-def forget():
+async def forget():
     """Know no thread, as a new instance would, but keep the imports and the connections."""
     global inner
+    await inner.threads.waker.aclose()
     inner = ai.create_app(agent, model=inner.threads.model, store=inner.threads.store)
 
 
-def take_tokens():
-    taken, tokens[:] = tokens[:], []
-    return taken
+async def tokens():
+    return take_tokens()
 
 
-def vitals():
+async def lose_wake_ups():
+    Timers.wake = lambda timers, key, at: asyncio.sleep(0)
+
+
+async def keep_wake_ups():
+    Timers.wake = _wake
+
+
+async def vitals():
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     gc.collect()
     objects = gc.get_objects()
@@ -42,7 +52,12 @@ def vitals():
     }
 
 
+ROUTES = {
+    f"/bench/{route.__name__}": route
+    for route in (forget, tokens, lose_wake_ups, keep_wake_ups, vitals)
+}
+
+
 async def app(scope, receive, send):
-    routes = {"/bench/forget": forget, "/bench/tokens": take_tokens, "/bench/vitals": vitals}
-    own = routes.get(scope.get("path"))
-    await (JSONResponse(own()) if own else inner)(scope, receive, send)
+    own = ROUTES.get(scope.get("path"))
+    await (JSONResponse(await own()) if own else inner)(scope, receive, send)
