@@ -11,12 +11,13 @@ _IDLE_SECONDS = 1.0
 class Pace:
     """Each look ends in a write to a socket, which costs far more than a token does.
 
-    So news that follows a look closely waits, to go out with whatever else comes in that time.
+    So news that follows other news closely waits, to go out with whatever else comes in that time.
+    News after a lull doesn't, or tokens that were read on a socket's beat would be held twice.
     """
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._looked_at = self._loop.time()
+        self._looked_at = self._news_at = self._loop.time()
         self._due = asyncio.Event()
         self._has_news = False
         self._timer: asyncio.TimerHandle | None = None
@@ -25,12 +26,12 @@ class Pace:
         self._due.set()
 
     def soon(self) -> None:
-        if not self._has_news:
-            self._has_news = True
-            if self._loop.time() >= self._looked_at + GAP_SECONDS * 0.75:
-                self._due.set()
-            else:
-                self._set_timer(GAP_SECONDS)
+        last, self._news_at = self._news_at, self._loop.time()
+        if self._news_at - last >= GAP_SECONDS * 0.75:
+            self._due.set()
+        elif not self._has_news:
+            self._set_timer(GAP_SECONDS)
+        self._has_news = True
 
     async def wait(self, longest: float = _IDLE_SECONDS) -> None:
         if not self._has_news:
