@@ -12,13 +12,15 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-import httpx2
-from mcp import Client, MCPError
-from mcp.client import ClientSession, MCPMessage, SendNext
-from mcp.client.streamable_http import streamable_http_client
-
 from sayso.errors import ToolError
 from sayso.mcp.reading import Definition, definitions_of
+from sayso.starting import collector_paused
+
+with collector_paused():
+    import httpx2
+    from mcp import Client, MCPError
+    from mcp.client import ClientSession, MCPMessage, SendNext
+    from mcp.client.streamable_http import streamable_http_client
 
 #: For connecting and listing the tools.
 LIST_SECONDS = 10.0
