@@ -4,7 +4,9 @@ import asyncio
 import gc
 import os
 import threading
+from operator import sub
 from pathlib import Path
+from time import thread_time
 
 from starlette.responses import JSONResponse
 
@@ -15,6 +17,9 @@ from tests.bench.wide.agent import agent, take_tokens
 
 inner = ai.create_app(agent)
 _wake = Timers.wake
+#: The CPU time at the start and the end of each full collection.
+_collections = []
+gc.callbacks.append(lambda _, info: info["generation"] == 2 and _collections.append(thread_time()))
 
 
 async def forget():
@@ -36,6 +41,12 @@ async def keep_wake_ups():
     Timers.wake = _wake
 
 
+async def longest_collection():
+    """In milliseconds, since this was last asked."""
+    times, _collections[:] = _collections[:], []
+    return max(map(sub, times[1::2], times[::2]), default=0) * 1000
+
+
 async def vitals():
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     gc.collect()
@@ -54,7 +65,7 @@ async def vitals():
 
 ROUTES = {
     f"/bench/{route.__name__}": route
-    for route in (forget, tokens, lose_wake_ups, keep_wake_ups, vitals)
+    for route in (forget, tokens, lose_wake_ups, keep_wake_ups, longest_collection, vitals)
 }
 
 

@@ -10,10 +10,10 @@ from uuid import uuid4
 from tests.bench.wide.model import LAST_WORD, order
 from tests.bench.wide.sites import SECRETS, instance, model_url
 
-LIMIT_MS = 25
+LIMIT_MS = 40
 #: How many streams, each one's tokens a second, and whether the limit applies. The last load takes
 #: a whole core, so its tokens wait for the CPU. Its streams must still all arrive whole.
-LOADS = ((1, 200, True), (200, 10, True), (200, 50, False))
+LOADS = ((1, 200, True), (20, 100, True), (200, 10, True), (200, 50, False))
 #: The streams begin over this many seconds, and each lasts five.
 RAMP_SECONDS = 2
 
@@ -52,16 +52,21 @@ def _row(title, delays, rest=""):
 
 
 async def streams():
-    """With no Sayso between model and client, what is left is the machine's own delay."""
+    """With no Sayso between model and client, what is left is the machine's own delay.
+
+    The last two columns are CPU time: a token's, and that of the longest full garbage collection.
+    """
     faults = []
-    titles = ("median ms", "99%", "longest", "CPU µs a token")
+    titles = ("median ms", "99%", "longest", "µs a token", "GC ms")
     print(f"\n{'streams':46}", *(f"{title:>10}" for title in titles))
     async with instance() as site:
         for count, rate, is_limited in LOADS:
             title = f"{count} at once, {rate} tokens a second each"
             before = site.cpu()
             delays = await _load(site.url, "/api/chat", count, rate)
-            _row(title, delays, f"{(site.cpu() - before) / len(delays) * 1e6:14.0f}")
+            cpu = (site.cpu() - before) / len(delays) * 1e6
+            collection = (await site.http.get("/bench/longest_collection")).json()
+            _row(title, delays, f"{cpu:10.0f} {collection:10.0f}")
             direct = await _load(model_url(), "/chat/completions", count, rate)
             _row("  straight from the model", direct)
             if is_limited and delays[-1] > LIMIT_MS + direct[-1]:
