@@ -1,7 +1,11 @@
-"""No module imports itself by way of others, not even for types alone."""
+"""What importing Sayso does, and that no module imports itself by way of others."""
 
 import ast
+import subprocess
+import sys
 from graphlib import TopologicalSorter
+
+import pytest
 
 from tests.support.needs import ROOT
 
@@ -20,3 +24,12 @@ def test_there_is_no_import_circle():
 
     graph = {name: set(imported_by(path)) & paths.keys() for name, path in paths.items()}
     assert len(list(TopologicalSorter(graph).static_order())) == len(paths)
+
+
+@pytest.mark.parametrize("before", ["pass", "gc.freeze()", "gc.disable()"])
+def test_importing_leaves_the_collector_as_it_was(before):
+    state = "(gc.isenabled(), gc.get_freeze_count() > 1000)"
+    program = (
+        f"import gc; {before}; a = {state}; import sayso; sayso.create_app; assert a == {state}"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -18,7 +18,7 @@ class Principal(Data):
     roles: tuple[str, ...]
     tenant: str | None = None
     attrs: dict[str, Any]
-    #: The sign-in that vouches for `id`. Equal ids from two sources are two people.
+    #: The sign-in that vouches for `id`. Equal ids from two sources share nothing but a vote.
     source: str
 
     def __init__(

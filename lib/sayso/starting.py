@@ -4,6 +4,9 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+#: Python 3.12 freezes a few hundred objects itself. A program that has frozen more is left alone.
+_FROZEN_BY_PYTHON = 1_000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -11,13 +14,13 @@ def collector_paused() -> Iterator[None]:
 
     What the block made goes straight to the oldest generation, where it can still be collected.
     """
-    was_on = gc.isenabled()
-    if was_on:
+    is_ours = gc.isenabled() and gc.get_freeze_count() < _FROZEN_BY_PYTHON
+    if is_ours:
         gc.disable()
     try:
         yield
     finally:
-        if was_on:
+        if is_ours:
             gc.freeze()
             gc.unfreeze()
             gc.enable()

@@ -12,6 +12,7 @@ from sayso.errors import ConfigError, StoreError
 from sayso.stores import open_store, postgres_connections
 from sayso.stores.base import EMPTY, Tail
 from sayso.stores.postgres import PostgresStore, create_tables
+from sayso.stores.postgres_connections import OwnConnections
 from sayso.testing import ScriptedModel, call
 from tests.stores.journals import entry, grow
 from tests.stores.workload import ADA, Instance
@@ -255,3 +256,15 @@ async def test_a_turn_outlasts_a_restart_of_the_server(own_server, stack, is_poo
     assert ([result.status for result in told], paid) == (["ok"], [40])
     await first.store.aclose()
     await second.store.aclose()
+
+
+@pytest.mark.parametrize(
+    ("place", "mode"),
+    [("db.example/d", "require"), ("db/d?sslmode=disable", "disable"), ("localhost/d", None)],
+)
+def test_a_server_elsewhere_must_speak_tls(place, mode):
+    assert OwnConnections(f"postgresql://{place}")._settings.get("sslmode") == mode
+
+
+async def test_a_server_without_tls_says_what_to_set(server, database):
+    await assert_refused(f"{server.url(database)}?sslmode=require", "sslmode=disable")

@@ -272,3 +272,16 @@ async def test_a_retried_message_runs_with_the_roles_of_the_retry(desk):
     chat.http, chat.messages = desk.http("ann:user"), chat.messages[:1]
     await chat.send()
     assert desk.contexts[0].principal.roles == ("user",)
+
+
+async def test_one_id_under_two_sign_ins_has_one_vote(desk):
+    desk.rule = TWO_FROM_FINANCE
+    (id,), threads = (await desk.paused()).approval_ids, desk.start().threads
+    fay, ann = (ai.Principal(name, ["finance"], source="key") for name in ("fay", "ann"))
+    await desk.vote(id, FAY)
+    assert (await threads.approvals(fay)).items == (await threads.approvals(ann)).items == []
+    with pytest.raises(ai.errors.ConflictError, match="already voted"):
+        await threads.decide(fay, id, granted=True)
+    with pytest.raises(ai.errors.NotFoundError):
+        await threads.decide(ann, id, granted=True)
+    assert desk.paid == []

@@ -73,7 +73,8 @@ class Wait(Data):
         if owner is not None and person.tenant != owner.tenant:
             return False
         if self.role:
-            return person.holds(self.role) and not is_owner
+            # One id under two sign-ins may well be one person.
+            return person.holds(self.role) and (owner is None or person.id != owner.id)
         return is_owner or person.holds("reviewer")
 
     @abstractmethod

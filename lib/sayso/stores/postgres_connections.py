@@ -16,6 +16,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from sayso.errors import ConfigError
+from sayso.settings import text
 from sayso.stores.threaded import CONNECTIONS, REPLY_SECONDS, PerProcess
 from sayso.stores.url import without_options
 
@@ -72,7 +73,10 @@ class OwnConnections(Connections):
 
     def __init__(self, url: str) -> None:
         defaults = {"connect_timeout": CONNECT_SECONDS, "fallback_application_name": "sayso"}
-        self._settings = {**defaults, **_parsed(url), "client_encoding": "UTF8"}
+        given = _parsed(url)
+        if not (_is_on_this_machine(given) or text("PGSSLMODE")):
+            defaults["sslmode"] = "require"  # libpq would fall back to plain text without a word.
+        self._settings = {**defaults, **given, "client_encoding": "UTF8"}
         self._idle: PerProcess[deque[psycopg.Connection[Row]]] = PerProcess(deque)
 
     def connect(self) -> psycopg.Connection[Row]:
@@ -173,6 +177,11 @@ def _fetch(db: psycopg.Connection[Any], statement: str, values: Mapping[str, obj
 
 def _is_ready(db: psycopg.BaseConnection[Any]) -> bool:
     return db.info.transaction_status == TransactionStatus.IDLE
+
+
+def _is_on_this_machine(settings: Mapping[str, Any]) -> bool:
+    hosts = str(settings.get("hostaddr") or settings.get("host") or text("PGHOST") or "").split(",")
+    return all(re.fullmatch(r"|[/@].*|localhost|127[.\d]+|::1", host) for host in hosts)
 
 
 def _parsed(url: str) -> dict[str, Any]:

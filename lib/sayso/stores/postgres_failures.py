@@ -44,6 +44,9 @@ BY_PHRASE = {
         "Postgres doesn't let this user connect from here. Check pg_hba.conf, the grant of "
         "CONNECT, and whether SAYSO_STORE needs ?sslmode=require."
     ),
+    ("does not support ssl",): (
+        "This Postgres has no TLS. If its network is private, add ?sslmode=disable to SAYSO_STORE."
+    ),
     ("is already closed", "is not open yet"): "Open the pool that PostgresStore was given.",
 }
 CROWDED = ("too many", "connection slots", "no more connections", "max client", "query_wait_time")

@@ -32,7 +32,8 @@ def find_wait(thread: Thread, person: Principal, id: str) -> Wait:
 def may_vote(thread: Thread, person: Principal, wait: Wait) -> bool:
     ballot = thread.ballot(wait)
     is_open = wait.status == "pending" and not ballot.verdict
-    return is_open and wait.may_settle(person, thread.owner) and not ballot.vote_of(person)
+    has_voted = any(vote.cast.by.id == person.id for vote in ballot.votes)  # Under any sign-in.
+    return is_open and wait.may_settle(person, thread.owner) and not has_voted
 
 
 def may_edit(thread: Thread, person: Principal, wait: Wait) -> bool:

@@ -135,7 +135,7 @@ async def _items(journals: Journals, person: Principal, entries: list[Entry]) ->
             return await _items_from_journal(journals, person, lists.parse_sort_key(entries[0])[1])
         for item in value:
             is_open = item["until"] is None or item["until"] > now()
-            if is_open and [person.source, person.id] not in item["not_for"]:
+            if is_open and all(id != person.id for _, id in item["not_for"]):
                 found[item["view"]["id"]] = item["view"].copy
     return list(found.values())
 

@@ -21,12 +21,12 @@ from sayso.stores.base import EMPTY, DamagedJournalError, Entry, Head, Slot, Sto
 from sayso.threads import lists
 from sayso.threads.fold import batch_into
 from sayso.threads.keys import Keys
-from sayso.threads.records import Batch, Deleted, Mark, damaged
+from sayso.threads.records import Batch, Deleted, Mark, damaged, weight
 from sayso.threads.shelf import Shelf
 from sayso.threads.state import Thread
 from sayso.threads.write import Plan, Value, Write
 
-#: A batch, between its position and its stored size.
+#: A batch, between its position and its weight.
 _Link = tuple[int, Batch, int]
 
 #: How many list entries one write can change.
@@ -262,7 +262,7 @@ def _chain(tail: Tail, start: Head) -> list[_Link] | None:
         batch = Batch.decode(position, stored)
         if Head(position, batch.token) != link:
             raise damaged(link.position)
-        chain.append((position, batch, len(stored)))
+        chain.append((position, batch, weight(stored)))
         link = Head(position - 1, batch.after)
         if batch.records and isinstance(batch.records[0], Deleted):
             return chain[::-1]

@@ -283,6 +283,11 @@ class Batch(Data):
             raise damaged(position) from None
 
 
+def weight(stored: bytes) -> int:
+    """Its size towards a thread's limit. In memory, a list or object far outweighs its text."""
+    return len(stored) + 40 * (stored.count(b"{") + stored.count(b"["))
+
+
 def _is_from_a_later_release(problem: ErrorDetails) -> bool:
     """A higher format, or a kind of record, part or wait that this release doesn't know."""
     is_higher = problem["loc"][-1:] == ("format",) and isinstance(problem["input"], int)

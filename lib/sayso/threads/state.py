@@ -44,7 +44,7 @@ class Thread:
         #: The token of the last tombstone. It keeps the values of a thread whose id is used again
         #: apart from those that are being erased.
         self.life = ""
-        #: The stored bytes of its journal, and of its big values.
+        #: The weight of its journal, and the bytes of its big values.
         self.size = self.value_bytes = 0
         #: None until the first prompt, and again once deleted.
         self.id: str | None = None

@@ -7,7 +7,7 @@ from sayso.conversation.big_values import Values, lightened, lightened_part, tak
 from sayso.ids import new_id
 from sayso.stores.base import Freeing
 from sayso.threads.fold import apply, begin_batch, end_batch
-from sayso.threads.records import FORMAT, Batch, Record
+from sayso.threads.records import FORMAT, Batch, Record, weight
 from sayso.threads.state import Thread
 
 
@@ -43,7 +43,7 @@ class Write:
             else self.batch
         )
         stored = batch.encode()
-        end_batch(self.thread, batch, len(stored))
+        end_batch(self.thread, batch, weight(stored))
         return Freeing(stored) if self.frees_space else stored
 
     def add(self, *records: Record) -> None:
