@@ -96,10 +96,11 @@ def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
 
 
 def _key(key: Any) -> str:
-    if type(key) is str and key.isascii():
-        return key
-    name = plain(key)
-    return name if isinstance(name, str) else to_json(name).decode()
+    return key if type(key) is str and key.isascii() else text_of(plain(key))
+
+
+def text_of(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value).decode()
 
 
 def present(**fields: Any) -> dict[str, Any]:

@@ -98,7 +98,7 @@ class AttachmentRejectedError(ModelError):
 
 
 class RequestRefusedError(ModelError):
-    """The provider refused the request for a reason that isn't recognised. A smaller may pass."""
+    """The provider refused the request for an unknown reason. A shorter request may succeed."""
 
     code = "model_rejected"
 
@@ -147,7 +147,7 @@ class UnexpectedError(SaysoError):
         about: Mapping[str, object] | None = None,
         hiding: str | None = None,
     ) -> "UnexpectedError":
-        """`about` is for the log alone. The log gets the traceback without the secret `hiding`."""
+        """Log `error` with the facts in `about`, and with the secret `hiding` masked."""
         reference = new_id("err")
         facts = "".join(f", {name} {value!r}" for name, value in (about or {}).items() if value)
         if hiding:

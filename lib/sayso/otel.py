@@ -128,7 +128,7 @@ class OtelTracer(Tracer):
         with self._tracer.start_as_current_span(
             f"{operation} {subject}",
             kind=kind,
-            attributes=_given({"gen_ai.operation.name": operation, **attributes}),
+            attributes=_non_empty({"gen_ai.operation.name": operation, **attributes}),
             links=links,
             # An exception's text may quote the conversation.
             record_exception=False,
@@ -169,7 +169,9 @@ class OtelSpan(Span):
 
     def turn_ended(self, summary: Mapping[str, Any]) -> None:
         own = {f"sayso.{name}": summary[name] for name in ("outcome", "tenant", "message_id")}
-        self._span.set_attributes(_given(own | _model(summary["model"]) | _usage(summary["usage"])))
+        self._span.set_attributes(
+            _non_empty(own | _model(summary["model"]) | _usage(summary["usage"]))
+        )
         if summary["error"]:
             self.fail(summary["error"])
 
@@ -201,11 +203,11 @@ def _provider_from_settings() -> trace.TracerProvider:
             "up a tracer provider of your own before create_app."
         )
     provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(cast("SpanExporter", _LateExporter())))
+    provider.add_span_processor(BatchSpanProcessor(cast("SpanExporter", _LazyExporter())))
     return provider
 
 
-class _LateExporter:
+class _LazyExporter:
     """The OTLP exporter, which is slow to import, built only once there is something to export.
 
     That is in the exporting thread, and after the first turn has answered.
@@ -255,5 +257,5 @@ def _content(attribute: str, value: Any) -> dict[str, Any]:
     return {attribute: to_json(kept).decode(), "sayso.content_cut": True}
 
 
-def _given(attributes: Mapping[str, Any]) -> dict[str, Any]:
+def _non_empty(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value not in (None, "")}

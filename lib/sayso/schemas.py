@@ -92,6 +92,18 @@ def check_usable(schema: Mapping[str, Any]) -> None:
     _compile(schema)
 
 
+def referred(root: Mapping[str, Any], reference: str) -> Any:
+    """What a `$ref` points at within `root`, or None."""
+    found: Any = root if reference.partition("/")[0] == "#" else None
+    for key in _keys_of(unquote(reference)):
+        found = found.get(key) if isinstance(found, dict) else None
+    return found
+
+
+def _keys_of(pointer: str) -> list[str]:
+    return [key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/")[1:]]
+
+
 def _compile(schema: Mapping[str, Any]) -> tuple["Validator", dict[str, Any], dict[str, Any]]:
     """A validator, with the schema and the options that it was built from."""
     from jsonschema_rs import validator_for
@@ -159,7 +171,7 @@ def _parses(parse: Callable[[str], object], text: str) -> bool:
     return True
 
 
-def _keeps(value: Any, keyword: str, limit: Any) -> bool:
+def _satisfies(value: Any, keyword: str, limit: Any) -> bool:
     return _compile({keyword: limit})[0].is_valid(value)
 
 
@@ -193,13 +205,12 @@ class _Part(NamedTuple):
         """The other parts that a value of this one must always fit."""
         parts, pointer = self.each("allOf"), unquote(self.get("$ref", ""))
         if pointer in self.validators:
-            keys = [key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/")[1:]]
-            parts.append(self._replace(schema=self.root, pointer="#").at(*keys))
+            parts.append(self._replace(schema=self.root, pointer="#").at(*_keys_of(pointer)))
         return parts
 
 
 def _problems(value: Any, part: _Part, path: _Path) -> Iterator[_Problem]:
-    """At least one, for a value that doesn't fit. Each is only looked for when it is asked for."""
+    """The problems of a value that doesn't fit: at least one, and found lazily."""
     problems = _search(value, part, path)
     yield next(problems, (path, "Is not allowed"))
     yield from problems
@@ -213,7 +224,7 @@ def _search(value: Any, part: _Part, path: _Path) -> Iterator[_Problem]:
         limit = part.get(keyword, False)
         if limit is True and keyword.startswith("exclusive"):  # As draft 4 writes it.
             limit = part.get(keyword.removeprefix("exclusive").lower())
-        if limit is not False and not _keeps(value, keyword, limit):
+        if limit is not False and not _satisfies(value, keyword, limit):
             shown = _FORMATS.get(limit, f"a valid {limit}") if keyword == "format" else limit
             yield path, _RULES[keyword].format(shown, s="" if limit == 1 else "s")
     if isinstance(value, dict):
@@ -301,7 +312,7 @@ def _mismatch(value: Any, part: _Part) -> list[str]:
     """What the value should be, if it is of the wrong type or not among the listed values."""
     if (listed := _listed(part)) and not part.fits(value):
         return listed
-    if (types := part.get("type")) and not _keeps(value, "type", types):
+    if (types := part.get("type")) and not _satisfies(value, "type", types):
         return [_TYPES[name] for name in ([types] if isinstance(types, str) else types)]
     return []
 

@@ -23,6 +23,10 @@ def text(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
 
+def aws_region() -> str | None:
+    return (text("AWS_REGION") or text("AWS_DEFAULT_REGION") or "").lower() or None
+
+
 def number(name: str, least: float = 0) -> float | None:
     if (given := text(name)) is None:
         return None

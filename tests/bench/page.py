@@ -15,7 +15,8 @@ from playwright.sync_api import expect
 
 import sayso as ai
 from sayso.testing import ScriptedModel, call
-from sayso.web import linking, rendering
+from sayso.web import rendering
+from sayso.web.page import linking
 from tests.page.browsing import chromium, desk, key_of, open_tab, pay, script
 from tests.support.chat import client, make_app
 

@@ -18,6 +18,7 @@ import sayso as ai
 import tests.conftest  # noqa: F401 - it clears the settings and keys of whoever runs this
 from sayso.stores.dynamodb import DynamoStore
 from sayso.stores.memory import MemoryStore
+from sayso.stores.threaded import Append
 from tests.support.desk import REFUND, Desk
 
 PARTITION_UNITS = 1000
@@ -40,7 +41,7 @@ class Metered(MemoryStore):
         self._dynamodb._table = self
 
     async def append(self, *append):
-        return await super().append(*append) and self._dynamodb._append(*append)
+        return await super().append(*append) and self._dynamodb._append(Append(*append))
 
     def transact(self, steps):
         for _, step in steps:

@@ -11,7 +11,7 @@ import pytest
 import sayso as ai
 from sayso.errors import ConfigError
 from sayso.testing import ScriptedModel
-from sayso.web import linking
+from sayso.web.page import linking
 from tests.support.chat import client, make_app
 
 
@@ -124,7 +124,7 @@ def test_nothing_is_put_together_at_start_up(tmp_path):
     code = (
         "import sys, sayso as ai; assert 'starlette' not in sys.modules;"
         "ai.create_app(ai.Agent(), model='demo', store='sqlite:///a.db', page=ai.Page());"
-        "assert not {'sayso.web.document', 'sayso.web.linking'} & set(sys.modules)"
+        "assert not {'sayso.web.page.document', 'sayso.web.page.linking'} & set(sys.modules)"
     )
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True

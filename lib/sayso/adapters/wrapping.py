@@ -6,7 +6,7 @@ from types import CodeType
 from typing import Any, NamedTuple, Unpack
 
 from sayso.models import ToolSpec
-from sayso.tools.base import JsonTool, NamedToolOptions, Tool, ToolOptions
+from sayso.tools.base import CallableTool, NamedToolOptions, Run, Tool, ToolOptions
 from sayso.tools.context import ToolContext
 from sayso.tools.copies import detached
 from sayso.tools.rules import Rule, RuleFunction
@@ -24,8 +24,8 @@ class Foreign(NamedTuple):
     spec: ToolSpec
     #: None if only the JSON schema says what it takes.
     parameters: Parameters | None
-    run: Callable[[Values, ToolContext], Awaitable[Any]]
-    #: Whether a call needs approval there.
+    run: Run
+    #: Whether its own framework would ask for approval.
     gate: Gate = False
     timeout: float | None = None
     #: The parameter that takes all of the arguments as one object, if there is one.
@@ -43,28 +43,14 @@ def wrapped(foreign: Foreign, given: NamedToolOptions) -> Tool:
     if foreign.timeout is not None:
         options.setdefault("timeout", foreign.timeout)
     if foreign.parameters is None:
-        return _Untyped(spec, foreign, **options)
-    return _Typed(spec, foreign.parameters, foreign, **options)
-
-
-class _Untyped(JsonTool):
-    def __init__(self, spec: ToolSpec, foreign: Foreign, **options: Unpack[ToolOptions]) -> None:
-        super().__init__(spec, **options)
-        self._foreign = foreign
-
-    async def run(self, values: Values, ctx: ToolContext) -> Any:
-        return await self._foreign.run(values, ctx)
+        return CallableTool(spec, foreign.run, **options)
+    return _Typed(spec, foreign, **options)
 
 
 class _Typed(TypedTool):
-    def __init__(
-        self,
-        spec: ToolSpec,
-        parameters: Parameters,
-        foreign: Foreign,
-        **options: Unpack[ToolOptions],
-    ) -> None:
-        super().__init__(spec, parameters, **options)
+    def __init__(self, spec: ToolSpec, foreign: Foreign, **options: Unpack[ToolOptions]) -> None:
+        assert foreign.parameters is not None
+        super().__init__(spec, foreign.parameters, **options)
         self._foreign = foreign
 
     def _values(self, parsed: Any) -> Values:

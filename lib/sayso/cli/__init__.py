@@ -1,7 +1,8 @@
-"""The `sayso` command. Each command imports what it needs when it runs."""
+"""The `sayso` command. A command's `run` names its function, which is imported only to run it."""
 
 import argparse
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +15,9 @@ APP_HELP = "the app to load (default: api.index:app, or else the example)"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = _parser().parse_args(arguments)
+    options = vars(_parser().parse_args(arguments))
     try:
-        options.run(options)
+        pkgutil.resolve_name(options.pop("run"))(**options)
     except BrokenPipeError:
         # The reader has seen enough, as `head` does. Python would fail again as it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -33,32 +34,32 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     dev = commands.add_parser("dev", help="serve the app on this machine, reloading on change")
-    dev.add_argument("app", nargs="?", metavar="MODULE:APP", help=APP_HELP)
+    dev.add_argument("name", nargs="?", metavar="MODULE:APP", help=APP_HELP)
     dev.add_argument("--port", type=_port, default=8000, help="default: 8000; 0 takes a free one")
-    dev.set_defaults(run=_dev)
+    dev.set_defaults(run="sayso.cli.dev:dev")
 
     key = commands.add_parser("key", help="print a new entry for SAYSO_KEYS")
     key.add_argument("name", metavar="NAME", help="who the key is for")
     key.add_argument("--role", action="append", help="default: user; repeat it, or join with +")
-    key.set_defaults(run=_key)
+    key.set_defaults(run="sayso.cli:print_key")
 
     check = commands.add_parser("check", help="try the settings, the store and the model")
-    check.add_argument("app", nargs="?", metavar="MODULE:APP", help=APP_HELP)
+    check.add_argument("name", nargs="?", metavar="MODULE:APP", help=APP_HELP)
     check.add_argument(
         "--platform", type=str.lower, choices=["vercel", "lambda"], help="apply its rules"
     )
-    check.set_defaults(run=_check)
+    check.set_defaults(run="sayso.cli.check:check")
 
     init = commands.add_parser("init", help="start a project of your own")
     init.add_argument("folder", type=Path, metavar="DIR")
-    init.set_defaults(run=_init)
+    init.set_defaults(run="sayso.cli.init:init")
 
     package = commands.add_parser("package", help="build build/lambda.zip")
-    package.set_defaults(run=_package)
+    package.set_defaults(run="sayso.cli.package:package")
 
     table = commands.add_parser("create-table", help="create the tables in DynamoDB or Postgres")
     table.add_argument("table", nargs="?", metavar="TABLE", help="default: the one in SAYSO_STORE")
-    table.set_defaults(run=_create_table)
+    table.set_defaults(run="sayso.cli.create_table:create")
 
     add_commands(commands.add_parser)
     return parser
@@ -70,38 +71,8 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _dev(options: argparse.Namespace) -> None:
-    from sayso.cli.dev import dev
-
-    dev(options.app, options.port)
-
-
-def _key(options: argparse.Namespace) -> None:
+def print_key(name: str, role: list[str] | None) -> None:
     from sayso.web.auth.keys import new_key
 
-    roles = [role.strip() for given in options.role or ["user"] for role in given.split("+")]
-    print(new_key(options.name.strip(), roles))
-
-
-def _check(options: argparse.Namespace) -> None:
-    from sayso.cli.check import check
-
-    sys.exit(0 if check(options.app, options.platform) else 1)
-
-
-def _init(options: argparse.Namespace) -> None:
-    from sayso.cli.init import init
-
-    init(options.folder)
-
-
-def _package(options: argparse.Namespace) -> None:
-    from sayso.cli.package import package
-
-    package(Path.cwd())
-
-
-def _create_table(options: argparse.Namespace) -> None:
-    from sayso.cli.table import create
-
-    create(options.table)
+    roles = [each.strip() for given in role or ["user"] for each in given.split("+")]
+    print(new_key(name.strip(), roles))

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import sys
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import aclosing, contextmanager
 
@@ -30,15 +31,21 @@ from sayso.tools import ToolContext
 from sayso.web.application import App
 
 #: The variable by which an app knows that it is on each platform.
-MARKS = {"vercel": "VERCEL", "lambda": "AWS_LAMBDA_FUNCTION_NAME"}
+PLATFORM_VARIABLES = {"vercel": "VERCEL", "lambda": "AWS_LAMBDA_FUNCTION_NAME"}
 MODEL_SECONDS = 60
-LEAST_SECRET = 16
+MIN_SECRET = 16
 
 
-def check(name: str | None, platform: str | None) -> bool:
+def check(name: str | None, platform: str | None) -> None:
+    sys.exit(0 if _passes(name, platform) else 1)
+
+
+def _passes(name: str | None, platform: str | None) -> bool:
     read_dotenv()
     if platform:
-        os.environ[MARKS[platform]] = text(MARKS[platform]) or "sayso-check"
+        os.environ[PLATFORM_VARIABLES[platform]] = (
+            text(PLATFORM_VARIABLES[platform]) or "sayso-check"
+        )
     # The app would log its missing settings, and the report lists them anyway.
     logger.addHandler(logging.NullHandler())
     try:
@@ -59,9 +66,9 @@ def check(name: str | None, platform: str | None) -> bool:
 
 
 def _check_cron_secret(settings: Settings) -> bool:
-    advice = f"Set CRON_SECRET to {LEAST_SECRET} or more random letters and digits."
+    advice = f"Set CRON_SECRET to {MIN_SECRET} or more random letters and digits."
     if secret := settings.cron_secret:
-        if len(secret) < LEAST_SECRET or not (secret.isascii() and secret.isprintable()):
+        if len(secret) < MIN_SECRET or not (secret.isascii() and secret.isprintable()):
             return _say("FAIL", "sweep", f"The secret is short, or no header can hold it. {advice}")
         return _say("ok", "sweep", "CRON_SECRET is set.")
     if settings.platform == "Lambda":

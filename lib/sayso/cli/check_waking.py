@@ -11,7 +11,7 @@ from sayso.settings import text
 from sayso.threads.timers import Timers
 from sayso.waking import EARLY_SECONDS, Waker
 
-#: It is no thread's, so its wake-ups do nothing.
+#: No thread has this key, so its wake-ups do nothing.
 KEY = "sayso-check"
 
 _NOT_SET_UP = "Not set up, so owed work waits for the sweep. {} says how to add it."

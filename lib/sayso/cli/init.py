@@ -6,7 +6,6 @@ With that copy it builds anywhere, and no installer ever looks Sayso's name up i
 import json
 import re
 import shutil
-import tomllib
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 from sayso.cli.project import PACKAGE, example
 from sayso.errors import ConfigError
 from sayso.platforms.private_files import PRIVATE, PUBLIC
+from sayso.platforms.pyproject import read_pyproject
 from sayso.platforms.vercel_waker import SUBSCRIBER
 
 COPIED = ("api/agent.py", "api/index.py", "api/aws_lambda.py", SUBSCRIBER, "vercel.json", PUBLIC)
@@ -95,7 +95,7 @@ def _name_for(folder: Path) -> str:
 
 
 def _pyproject(source: Path, name: str) -> str:
-    ours = tomllib.loads((source / "pyproject.toml").read_text(encoding="utf-8"))
+    ours = read_pyproject(source)
     project, vercel = ours["project"], ours["tool"]["vercel"]
     (queue,) = ours["tool"]["uv"]["dependency-metadata"]
     extras = project["optional-dependencies"]

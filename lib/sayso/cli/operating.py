@@ -4,8 +4,8 @@ import asyncio
 import getpass
 import logging
 import os
+import pkgutil
 from argparse import Namespace
-from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 
 from sayso.cli.printing import note
@@ -41,8 +41,8 @@ class Operator:
     async def find(self, id: str) -> Principal | None:
         """The one person with this id who has threads. Says so if there is none."""
         sources = [self._source] if self._source else _usual_sources()
-        namesakes = (Principal(id, tenant=self.tenant, source=source) for source in sources)
-        found = [person for person in namesakes if await self.admin.knows(person)]
+        candidates = (Principal(id, tenant=self.tenant, source=source) for source in sources)
+        found = [person for person in candidates if await self.admin.knows(person)]
         if len(found) > 1:
             choices = " or ".join(f"--source {person.source}" for person in found)
             raise BadRequestError(f"{len(found)} people have the id {id!r}. Add {choices}.")
@@ -52,7 +52,9 @@ class Operator:
         return found[0] if found else None
 
 
-def operate(command: Callable[[Operator, Namespace], Awaitable[None]], options: Namespace) -> None:
+def operate(command: str, **arguments: object) -> None:
+    """`command` names an async function of an `Operator` and the arguments."""
+    options = Namespace(**arguments)
     read_dotenv()
     os.environ["SAYSO_MODEL"] = "demo"  # No model is asked, so none needs its key.
     # The app would log the settings that it lacks, such as a sign-in, which commands don't need.
@@ -72,7 +74,7 @@ def operate(command: Callable[[Operator, Namespace], Awaitable[None]], options: 
                     f"There is no thread at all in {operator.place}. Check SAYSO_STORE and "
                     "SAYSO_NAME, or name your app with --app MODULE:APP."
                 )
-            await command(operator, options)
+            await pkgutil.resolve_name(command)(operator, options)
 
     asyncio.run(run(app.threads))
 

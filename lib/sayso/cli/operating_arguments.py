@@ -1,9 +1,7 @@
 """The arguments of the operator's commands. Each has the name of its route's parameter."""
 
 import argparse
-import pkgutil
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from sayso.data import well_formed
@@ -22,11 +20,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    def command(name: str, run: str, summary: str, *options: str) -> argparse.ArgumentParser:
+    def command(name: str, module: str, summary: str, *options: str) -> argparse.ArgumentParser:
         parser = add_parser(name, help=summary, description=summary)
         for option in (*options, "--app"):
             parser.add_argument(option, type=_text, **_OPTIONS[option])
-        parser.set_defaults(run=partial(_run, f"sayso.cli.{run}:{name}"))
+        parser.set_defaults(run="sayso.cli.operating:operate", command=f"sayso.cli.{module}:{name}")
         return parser
 
     whose, when = ("--source", "--tenant"), ("--since", "--until")
@@ -62,9 +60,3 @@ def _text(given: str) -> str:
 
 def _word(given: str) -> str:
     return given.strip().lower()
-
-
-def _run(name: str, options: argparse.Namespace) -> None:
-    from sayso.cli.operating import operate
-
-    operate(pkgutil.resolve_name(name), options)

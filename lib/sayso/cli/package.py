@@ -36,7 +36,8 @@ LEFTOVERS = (
 )
 
 
-def package(project: Path) -> None:
+def package() -> None:
+    project = Path.cwd()
     for needed in ("pyproject.toml", "api/aws_lambda.py"):
         if not (project / needed).exists():
             raise ConfigError(f"There is no {needed} here. `sayso init DIR` starts a project.")

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from sayso.conversation.big_values import text_of
+from sayso.data import text_of
 from sayso.web.spreadsheet import Row, as_csv, with_other, without_controls
 
 PROGRESS_SECONDS = 2.0

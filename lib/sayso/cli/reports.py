@@ -7,7 +7,7 @@ from typing import Any
 
 from sayso.cli.operating import Operator
 from sayso.cli.printing import Progress, Rows, note
-from sayso.conversation.big_values import text_of
+from sayso.data import text_of
 from sayso.errors import NotFoundError
 from sayso.ids import iso, now
 from sayso.messages import Message

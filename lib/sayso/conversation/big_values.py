@@ -5,10 +5,11 @@ The part keeps a `Stored` reference and, where it has one, the start of its text
 
 from collections.abc import Iterator, Mapping
 from hashlib import blake2b
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from pydantic_core import from_json, to_json
 
+from sayso.data import text_of
 from sayso.messages import DataPart, FilePart, Message, Part, TextPart, ToolResult
 from sayso.messages.parts import Stored
 
@@ -46,10 +47,6 @@ def put_back(holder: Holder, values: Mapping[str, bytes]) -> Holder:
         return holder
     value = from_json(values[holder.stored.id])
     return cast(Holder, holder.model_copy(update={_FIELDS[type(holder)]: value, "stored": None}))
-
-
-def text_of(value: Any) -> str:
-    return value if isinstance(value, str) else to_json(value).decode()
 
 
 def lightened(message: Message, values: Values) -> Message:

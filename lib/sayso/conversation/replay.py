@@ -57,7 +57,7 @@ _UNSEEN = KnownCall(Stage.UNSEEN)
 
 
 class Replay:
-    """No stream tells a client how an approval was decided. A history `shows_decisions`."""
+    """`shows_decisions` is for a history, which unlike a stream says how approvals were decided."""
 
     def __init__(self, known: Sequence[KnownStep] = (), *, shows_decisions: bool = False) -> None:
         self._known = list(known)
@@ -75,11 +75,14 @@ class Replay:
         self._extras = Counter(key for step in known for key in step.extras)
         #: The results of calls that the reader has denied, and that it has not been given yet.
         self._denials: dict[str, Event] = {}
+        #: The ids of the steps whose words the reader has.
         self._entered: set[str] = set()
+        #: Each other part as it was last told, by its step's id and its index.
         self._told: dict[tuple[str, int], Part] = {}
         #: How many events of each draft have been told.
         self._streamed: dict[str, int] = {}
         self._last_streamed: Draft | None = None
+        #: The id of a draft that is not streamed, because the reader may have part of it.
         self._muted: str | None = None
         self._in_step = False
 
@@ -94,17 +97,16 @@ class Replay:
             for step in steps:
                 if step.role == "assistant" and self._seen.get(step.id) is not step:
                     self._seen[step.id] = step
-                    yield from self._step(_marked(step), drafts.get(step.id))
+                    yield from self._step(_with_break_marked(step), drafts.get(step.id))
             if self._denials and not _may_ask_more(_last_family(steps)):
                 yield from self._tell_denials()
         if is_first and self._known and draft and draft.events:
-            # The reader may hold part of it. Once it is saved, the rest can be worked out.
-            self._muted = draft.id
+            self._muted = draft.id  # What the reader lacks is worked out once it is saved.
         if draft and draft.id not in self._entered and draft.id != self._muted:
             yield from self._stream(draft)
 
     def finish(self, *, resumes: bool) -> Iterator[Event]:
-        """Leave the reader in a state that is true, and that no client sends again by itself.
+        """End with the reader's copy correct, and in no state that makes a client resend it.
 
         With `resumes`, the reader is meant to ask again.
         """
@@ -152,16 +154,16 @@ class Replay:
             else:
                 inner = self._inner_calls[step.id] = []
         for at in reversed(range(len(steps))):
-            if not steps[at].parent_call_id and (index := self._holder(steps[at])) is not None:
+            if not steps[at].parent_call_id and (index := self._known_index(steps[at])) is not None:
                 for step in steps[:at]:
-                    self._skip(_marked(step), wholly=True)
+                    self._skip(_with_break_marked(step), wholly=True)
                     if step.parent_call_id:
                         self._seen[step.id] = step
                 del self._known[:index]
                 break
 
-    def _holder(self, step: Message) -> int | None:
-        """A guest may be shown a sub-agent's call, and not the call that it is inside."""
+    def _known_index(self, step: Message) -> int | None:
+        """Which known step has one of this step's calls. A guest may have only a sub-agent's."""
         calls = (*step.calls, *self._inner_calls.get(step.id, ()))
         ids = {call.id for call in calls if call.id in self._calls}
         holders = (n for n, known in enumerate(self._known) if not ids.isdisjoint(known.calls))
@@ -237,7 +239,7 @@ class Replay:
             for n, known in enumerate(self._known)
             if words.startswith(known.words) and (known.words or (is_bare and not known.calls))
         )
-        if (index := self._holder(step)) is None and (index := next(alike, None)) is None:
+        if (index := self._known_index(step)) is None and (index := next(alike, None)) is None:
             return None
         known = self._known[index]
         del self._known[: index + 1]
@@ -320,7 +322,7 @@ class Replay:
             yield event
 
     def _tell_denials(self) -> Iterator[Event]:
-        """They are held back while a sub-agent asks: many clients send nothing beside a denial."""
+        """Held back while a sub-agent may ask: many clients send no answer beside a denial."""
         denials, self._denials = self._denials, {}
         yield from denials.values()
 
@@ -339,7 +341,7 @@ def _may_ask_more(family: Sequence[Message]) -> bool:
     return len(family) > 1 or any(not call.result for step in family for call in step.calls)
 
 
-def _marked(step: Message) -> Message:
+def _with_break_marked(step: Message) -> Message:
     is_fragment = step.finish_reason == "interrupted" and step.text and not step.parent_call_id
     return step.with_parts([*step.parts, *_BROKE_OFF_PARTS]) if is_fragment else step
 
@@ -349,7 +351,7 @@ def _is_told(call: Call) -> bool:
 
 
 def _extras_of(step: Message) -> dict[int, str]:
-    """By their index. Data with an id may have changed since, and telling it twice does no harm."""
+    """Keys for `KnownStep.extras`, by index. Data with an id may change, so it is always resent."""
     keys = {}
     for index, part in enumerate(step.parts):
         if part.type == "source" or part.type == "file":

@@ -19,7 +19,7 @@ IDLE_SECONDS = 30
 NETWORK_ERRORS = (OSError, httpcore.ProtocolError, httpcore.ProxyError)
 
 Connection = httpcore.AsyncConnectionInterface
-_trusting = cache(httpcore.default_ssl_context)
+_ssl_context = cache(httpcore.default_ssl_context)
 
 
 class Pool:
@@ -33,18 +33,18 @@ class Pool:
         self._origin = url.origin
         self._maker = httpcore.AsyncConnectionPool(
             # Loading the trusted certificates is slow, so it is done once, and only for https.
-            ssl_context=_trusting() if url.scheme == b"https" else None,
+            ssl_context=_ssl_context() if url.scheme == b"https" else None,
             proxy=_proxy(url),
             network_backend=AsyncioBackend(),
         )
         #: Oldest first, each with the wall clock's time, which runs while a function is frozen.
         self._idle: list[tuple[float, Connection]] = []
-        self.life = self._live()
+        self.closer = self._close_with_loop()
 
     def new(self) -> Connection:
         return self._maker.create_connection(self._origin)
 
-    async def used(self) -> Connection | None:
+    async def take_idle(self) -> Connection | None:
         while self._idle:
             is_stale = time.time() - self._idle[0][0] > IDLE_SECONDS
             _, connection = self._idle.pop(0 if is_stale else -1)
@@ -63,7 +63,7 @@ class Pool:
         while self._idle:
             await self._idle.pop()[1].aclose()
 
-    async def _live(self) -> AsyncIterator[None]:
+    async def _close_with_loop(self) -> AsyncIterator[None]:
         """A loop closes its async generators as it ends, which is the only notice that it gives."""
         try:
             yield
@@ -85,7 +85,7 @@ async def pool_for(url: httpcore.URL) -> Pool:
         for ended in [old for old in list(_pools) if old[0].is_closed()]:
             _pools.pop(ended, None)
         _pools[key] = Pool(url)
-        await anext(_pools[key].life)
+        await anext(_pools[key].closer)
     return _pools[key]
 
 

@@ -12,9 +12,10 @@ from typing import Any, cast
 import httpcore
 
 CONNECT_SECONDS = 10
-#: A quick trickle is read on this beat. It is that of the writes to a client, so no token is later.
+#: A response that comes in many small pieces is read at this interval. Clients are written to at
+#: the same interval, so no token reaches them later for it.
 BEAT_SECONDS = 0.02
-#: A response is a quick trickle after this many small reads in a row, each within about a beat.
+#: That begins after this many small reads in a row, each within about one interval.
 _QUICK_READS, _SMALL_BYTES = 8, 4096
 
 
@@ -45,7 +46,7 @@ class _Stream(httpcore.AsyncNetworkStream):
         return data
 
     async def _wait_for_the_beat(self) -> None:
-        """Waking up costs more than a token does. So all streams wake together, for several."""
+        """Waking the loop costs more than a token does, so all streams wake at the same moments."""
         transport = cast(asyncio.Transport, self._writer.transport)
         transport.pause_reading()
         try:

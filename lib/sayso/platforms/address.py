@@ -35,7 +35,7 @@ def own_address(platform: str | None, app: object) -> str:
 
 
 def _on_vercel() -> tuple[str, object]:
-    """Only the production domain is open to a sender. Vercel's login stands before the others."""
+    """Only the production domain takes callbacks. Vercel puts the others behind its login."""
     domain = text("VERCEL_PROJECT_PRODUCTION_URL")
     if not domain or text("VERCEL_ENV") != "production":
         return "", None
@@ -53,7 +53,7 @@ def _on_lambda() -> tuple[str, object]:
 
 
 def _path_to(app: object, site: object) -> str | None:
-    """Through mounts, and through middleware and handlers, which keep what they wrap as `app`."""
+    """The path of `app` in `site`. Middleware and handlers keep what they wrap as `.app`."""
     if site is app:
         return ""
     for route in getattr(site, "routes", ()):

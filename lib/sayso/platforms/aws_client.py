@@ -3,7 +3,7 @@
 from typing import Any
 
 from sayso.errors import ConflictError, UnavailableError
-from sayso.settings import text
+from sayso.settings import aws_region
 from sayso.stores.threaded import PerProcess
 
 _SECONDS = 3
@@ -15,10 +15,6 @@ class AwsClient:
     def __init__(self, service: str) -> None:
         self._service = service
         self._client = PerProcess(self._connect)
-
-    @property
-    def region(self) -> str | None:
-        return (text("AWS_REGION") or text("AWS_DEFAULT_REGION") or "").lower() or None
 
     def call(self, action: str, **request: Any) -> dict[str, Any]:
         from botocore import exceptions, xform_name
@@ -44,4 +40,4 @@ class AwsClient:
         config = Config(
             connect_timeout=_SECONDS, read_timeout=_SECONDS, retries={"mode": "standard"}
         )
-        return get_session().create_client(self._service, region_name=self.region, config=config)
+        return get_session().create_client(self._service, region_name=aws_region(), config=config)

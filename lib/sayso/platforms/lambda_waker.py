@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 from sayso.errors import ConfigError, ConflictError
 from sayso.ids import new_id, now
 from sayso.platforms.aws_client import AwsClient
-from sayso.settings import text
+from sayso.settings import aws_region, text
 from sayso.waking import EARLY_SECONDS, Waker
 
 #: A wake-up's event has this one field.
@@ -58,7 +58,7 @@ class LambdaWaker(Waker):
 
     @contextmanager
     def woken_by(self, wake_up: WakeUp) -> Iterator[None]:
-        """What is sent meanwhile goes on with its chain. An instance serves one call at a time."""
+        """Wake-ups sent in this block continue its chain. Lambda runs one invocation at a time."""
         self._hops = wake_up.hops
         try:
             yield
@@ -94,7 +94,7 @@ class LambdaWaker(Waker):
                 self._schedule_once(key, minute + 60)
 
     def _schedule(self, name: str, key: str, at: float) -> None:
-        where = f"{self._partition}:lambda:{self._scheduler.region}:{self._account}"
+        where = f"{self._partition}:lambda:{aws_region()}:{self._account}"
         self._scheduler.call(
             "CreateSchedule",
             Name=name,

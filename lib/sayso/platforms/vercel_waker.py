@@ -19,7 +19,7 @@ SUBSCRIBER = "api/vercel_queue.py"
 
 #: The queue keeps a message for a day. That is one hop of a long wait, and time for retries.
 HOP_SECONDS = 12 * 3600
-#: A hop that comes this much too early still asks for the next, and not for itself.
+#: A hop may arrive this much too early and still count, so that the next hop is asked for.
 _SLACK_SECONDS = 60
 
 
@@ -29,7 +29,7 @@ class VercelWaker(Waker):
 
     async def wake(self, key: str, at: float) -> None:
         queue = await _sdk()
-        # Hops are counted back from `at`, so that whoever asks, and whenever, names the same ones.
+        # Hops are counted back from `at`, so every instance asks for the same times.
         at -= max(0, (at - now() - _SLACK_SECONDS) // HOP_SECONDS) * HOP_SECONDS
         delay = max(0, at - now())
         # A message for the present may have been delivered already, so it is never a repeat.
@@ -45,7 +45,7 @@ class VercelWaker(Waker):
 
 
 def request_header(name: str) -> str | None:
-    """Vercel's runtime puts each request's headers in this module, which the queue's needs."""
+    """Vercel's runtime puts each request's headers in this module, if it has been imported."""
     module = sys.modules.get("vercel.headers")
     return (module.get_headers() or {}).get(name) if module else None
 

@@ -144,12 +144,12 @@ class AnthropicModel(HttpModel):
         url = endpoint(
             access.base_url, "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "/v1/messages"
         )
-        self._key = require_key(access.api_key, "ANTHROPIC_API_KEY")
+        self.key = require_key(access.api_key, "ANTHROPIC_API_KEY")
         super().__init__(provider, name, url, access)
         self.headers["anthropic-version"] = "2023-06-01"
 
     async def credentials(self, body: bytes) -> dict[str, str]:
-        return {"x-api-key": self._key}
+        return {"x-api-key": self.key}
 
     def build(self, request: ModelRequest, settings: ModelSettings) -> Json:
         writer = _Blocks(self.id)

@@ -21,7 +21,7 @@ from sayso.providers.blocks import PLACEHOLDER, BlockWriter
 from sayso.providers.history import Json, failed, result_text, wire_id, wire_name
 from sayso.providers.settings import Access, endpoint, find_key
 from sayso.providers.transport import HttpModel
-from sayso.settings import text
+from sayso.settings import aws_region, text
 
 _KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _URL = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
@@ -85,7 +85,7 @@ class BedrockModel(HttpModel):
     )
 
     def __init__(self, provider: str, name: str, access: Access) -> None:
-        self._key = find_key(access.api_key, _KEY)
+        self.key = find_key(access.api_key, _KEY)
         self._lock = threading.Lock()
         self._region = self._find_region(name)
         usual = text("AWS_ENDPOINT_URL")
@@ -105,7 +105,7 @@ class BedrockModel(HttpModel):
         from botocore.exceptions import BotoCoreError
 
         in_arn = re.match(r"arn:[^:]+:[^:]+:([^:]+):", name)
-        region = in_arn[1] if in_arn else text("AWS_REGION") or text("AWS_DEFAULT_REGION")
+        region = in_arn[1] if in_arn else aws_region()
         try:
             region = (region or self._session.get_config_variable("region") or "").strip().lower()
         except BotoCoreError as error:
@@ -117,8 +117,8 @@ class BedrockModel(HttpModel):
         return region
 
     async def credentials(self, body: bytes) -> dict[str, str]:
-        if self._key:
-            return {"authorization": f"Bearer {self._key}"}
+        if self.key:
+            return await super().credentials(body)
         # Finding or refreshing credentials may read files, run a program or use the network.
         return await asyncio.to_thread(self._sign, body)
 

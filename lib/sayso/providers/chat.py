@@ -9,18 +9,9 @@ from sayso.conversation.attachments import Attachment
 from sayso.data import present
 from sayso.messages import Message
 from sayso.models import ModelRequest, ModelSettings
+from sayso.providers import history
 from sayso.providers.chat_decoder import ChatDecoder
-from sayso.providers.history import (
-    TOOL_MODES,
-    Json,
-    Prompt,
-    Step,
-    result_text,
-    system_texts,
-    turns,
-    wire_id,
-    wire_name,
-)
+from sayso.providers.history import TOOL_MODES, Json, Prompt, Step
 from sayso.providers.settings import Access, endpoint, find_key, require_key
 from sayso.providers.transport import HttpModel
 
@@ -36,7 +27,7 @@ class ChatModel(HttpModel):
     headers_variable: ClassVar[str | None] = "OPENAI_CUSTOM_HEADERS"
 
     def __init__(self, provider: str, name: str, access: Access) -> None:
-        url, self._key = self.locate(access)
+        url, self.key = self.locate(access)
         super().__init__(provider, name, url, access)
         # OpenAI's newer models refuse the older name, and many other servers know only that one.
         at_openai = self.host.endswith((".openai.com", ".azure.com"))
@@ -52,9 +43,6 @@ class ChatModel(HttpModel):
         return url, require_key(
             access.api_key, "OPENAI_API_KEY", ", to `none` if the server needs none"
         )
-
-    async def credentials(self, body: bytes) -> dict[str, str]:
-        return {"authorization": f"Bearer {self._key}"} if self._key else {}
 
     def build(self, request: ModelRequest, settings: ModelSettings) -> Json:
         body = present(
@@ -79,9 +67,9 @@ class ChatModel(HttpModel):
         return body
 
     def _messages(self, request: ModelRequest) -> list[Json]:
-        system = "\n\n".join(system_texts(request))
+        system = "\n\n".join(history.system_texts(request))
         sent: list[Json] = [{"role": "system", "content": system}] if system else []
-        for turn in turns(request.messages, self.id):
+        for turn in history.turns(request.messages, self.id):
             if isinstance(turn, list):
                 sent.append({"role": "user", "content": _prompt(turn)})
             else:
@@ -96,11 +84,13 @@ class ChatModel(HttpModel):
             said |= _reasoning(message, message.state)
         sent = [said]
         for call in step.calls:
-            call_id = wire_id(call, message, self.id, is_mistral=self._is_mistral)
-            asked = _function(name=wire_name(call), arguments=to_json(call.args).decode())
+            call_id = history.wire_id(call, message, self.id, is_mistral=self._is_mistral)
+            asked = _function(name=history.wire_name(call), arguments=to_json(call.args).decode())
             state = call.state if is_ours and call.state else {}
             said.setdefault("tool_calls", []).append({"id": call_id, **asked, **state})
-            sent.append({"role": "tool", "tool_call_id": call_id, "content": result_text(call)})
+            sent.append(
+                {"role": "tool", "tool_call_id": call_id, "content": history.result_text(call)}
+            )
         if self._is_gemini and step.calls and "reasoning_details" not in said:
             said["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
         return sent

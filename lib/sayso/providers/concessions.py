@@ -36,7 +36,7 @@ class Concession(NamedTuple):
 
     #: What the log says of it.
     told: str
-    #: Tells apart those that are told alike, such as two tools of one name.
+    #: Tells apart two that are logged alike, such as those of two tools with one name.
     of: Hashable = None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from sayso.conversation.draft import Draft, cut
 from sayso.data import parse_json
 from sayso.messages import FinishReason, Usage
-from sayso.providers.failures import Rejection, botched, filtered, malformed
+from sayso.providers.failures import Rejection, bad_output, filtered, malformed
 
 #: What reading JSON of the wrong shape raises. Checking each field first would cost more a token.
 _WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -69,7 +69,7 @@ class Decoder(ABC):
             # Anthropic's classifiers stop every later request that holds the same turn.
             raise filtered()
         if "malformed" in reason or reason == "schema_enforcement_failed":
-            raise botched()
+            raise bad_output()
         if mid_call and reason not in _STOPPED:
             raise cut()
         self.draft.finish_reason = _STOPPED.get(reason, "stop")

@@ -24,11 +24,11 @@ _MAX_ERROR_BYTES = 65_536
 class Exchange:
     """One request and its response, under one timer. A timer for each read would cost more."""
 
-    def __init__(self, decoder: Decoder, patience: float, patience_to_answer: float) -> None:
+    def __init__(self, decoder: Decoder, timeout: float, timeout_to_answer: float) -> None:
         self._decoder = decoder
         #: Seconds that may pass without output, and before the response begins.
-        self._patience = patience
-        self._patience_to_answer = patience_to_answer
+        self._timeout = timeout
+        self._timeout_to_answer = timeout_to_answer
         self._loop = asyncio.get_running_loop()
         self._limit = asyncio.timeout(None)
         self._output_at = self._heard_at = self._loop.time()
@@ -50,7 +50,7 @@ class Exchange:
 
     @property
     def _seconds_allowed(self) -> float:
-        return self._patience if self._answered else self._patience_to_answer
+        return self._timeout if self._answered else self._timeout_to_answer
 
     def _set_timer(self) -> None:
         due = self._output_at + self._seconds_allowed
@@ -64,11 +64,11 @@ class Exchange:
 
     async def _send(self, post: httpcore.Request) -> None:
         pool = await pool_for(post.url)
-        if used := await pool.used():
+        if used := await pool.take_idle():
             try:
                 return await self._send_on(used, post)
             except NETWORK_ERRORS:
-                # Unanswered, it was dropped while idle, as happens when a function is frozen.
+                # No answer means that the connection died while idle, as in a frozen function.
                 if self._answered:
                     raise
             finally:
@@ -109,7 +109,7 @@ class Exchange:
 
     def _explain(self, error: Exception, host: str) -> ModelError:
         if self._limit.expired():
-            if self._heard_at > self._output_at + self._patience / 2:
+            if self._heard_at > self._output_at + self._timeout / 2:
                 return endless()
             return ModelError(
                 f"The model wrote nothing for {self._seconds_allowed:g} s. Try again.",

@@ -100,8 +100,8 @@ class Rejection(Exception):
 
     @property
     def is_about_the_request(self) -> bool:
-        """Whether the request as it was written was refused, rather than its sender or its time."""
-        return not self._is_passing and self.status not in (401, 402, 403, 429)
+        """Whether the body was refused, as opposed to a failure of access, rate or the server."""
+        return not self._is_transient and self.status not in (401, 402, 403, 429)
 
     @property
     def is_about_reasoning(self) -> bool:
@@ -142,7 +142,7 @@ class Rejection(Exception):
 
     def _filtered(self, said: str) -> ModelError | None:
         if self.mentions("tool_use_failed"):
-            return botched(said)
+            return bad_output(said)
         if self.status == 401 or self.status > 500 or not self.mentions(_POLICY):
             return None
         return refusal() if self.mentions(_OF_THE_OUTPUT) else filtered()
@@ -168,12 +168,12 @@ class Rejection(Exception):
                     url=max((file.url for file in sent.files), key=len),
                 )
             return ContextOverflowError("The conversation is too large for the model's provider.")
-        if self.mentions(_OVERFLOW) or (not self._is_passing and self.mentions(_TOO_MUCH)):
+        if self.mentions(_OVERFLOW) or (not self._is_transient and self.mentions(_TOO_MUCH)):
             return ContextOverflowError(f"The conversation is too long for the model.{said}")
         return None
 
     def _file_refused(self, said: str, sent: Sent) -> ModelError | None:
-        is_lasting = not self._is_passing or (self.status == 500 and self.mentions(_NEVER_READ))
+        is_lasting = not self._is_transient or (self.status == 500 and self.mentions(_NEVER_READ))
         if not (sent.files and is_lasting and self.mentions(_FILE)):
             return None
         return AttachmentRejectedError(
@@ -194,12 +194,12 @@ class Rejection(Exception):
         return urls.pop() if len(urls) == 1 else None
 
     @property
-    def _is_passing(self) -> bool:
+    def _is_transient(self) -> bool:
         status = self.status
         return status >= 500 or status in (408, 409, 424) or (not status and self.mentions(_BUSY))
 
     def _by_status(self, said: str) -> ModelError:
-        if self._is_passing:
+        if self._is_transient:
             return ModelError(
                 f"The model's provider is failing or overloaded. Try again shortly.{said}",
                 code="model_unavailable",
@@ -222,7 +222,7 @@ def refusal(words: str = "") -> ModelError:
     return ModelError(f"The model declined to answer. Rephrase the request.{said}", code="refusal")
 
 
-def botched(detail: str = "") -> ModelError:
+def bad_output(detail: str = "") -> ModelError:
     return ModelError(
         f"The model wrote an answer or a call that its provider threw out. Try again.{detail}",
         code="bad_model_output",

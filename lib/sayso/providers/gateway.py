@@ -35,7 +35,7 @@ class GatewayModel(ChatModel):
         return body
 
     async def credentials(self, body: bytes) -> dict[str, str]:
-        return {"authorization": f"Bearer {self._key or _oidc_token()}"}
+        return {"authorization": f"Bearer {self.key or _oidc_token()}"}
 
 
 def _oidc_token() -> str:

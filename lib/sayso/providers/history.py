@@ -174,19 +174,3 @@ def result_text(call: ToolCallPart) -> str:
 
 def failed(call: ToolCallPart) -> bool:
     return call.result is None or call.result.status != "ok"
-
-
-def merged(body: Json, extra: Json) -> Json:
-    """`body` with a vendor's own fields: objects merge, lists join, and None removes a field."""
-    body = dict(body)
-    for name, value in extra.items():
-        ours = body.get(name)
-        if value is None:
-            body.pop(name, None)
-        elif isinstance(ours, dict) and isinstance(value, dict):
-            body[name] = merged(ours, value)
-        elif isinstance(ours, list) and isinstance(value, list):
-            body[name] = ours + value
-        else:
-            body[name] = value
-    return body

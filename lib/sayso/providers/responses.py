@@ -6,17 +6,8 @@ from sayso.conversation.attachments import Attachment
 from sayso.data import present
 from sayso.messages import TextPart, ToolCallPart
 from sayso.models import ModelRequest, ModelSettings
-from sayso.providers.history import (
-    TOOL_MODES,
-    Json,
-    Prompt,
-    Step,
-    result_text,
-    system_texts,
-    turns,
-    wire_id,
-    wire_name,
-)
+from sayso.providers import history
+from sayso.providers.history import TOOL_MODES, Json, Prompt, Step
 from sayso.providers.responses_decoder import ResponsesDecoder
 from sayso.providers.settings import Access, endpoint, require_key
 from sayso.providers.transport import HttpModel
@@ -34,23 +25,19 @@ class ResponsesModel(HttpModel):
         url = endpoint(
             access.base_url, "OPENAI_BASE_URL", "https://api.openai.com/v1", "/responses"
         )
-        self._key = require_key(access.api_key, "OPENAI_API_KEY")
+        self.key = require_key(access.api_key, "OPENAI_API_KEY")
         super().__init__(provider, name, url, access)
 
-    async def credentials(self, body: bytes) -> dict[str, str]:
-        return {"authorization": f"Bearer {self._key}"}
-
     def build(self, request: ModelRequest, settings: ModelSettings) -> Json:
-        effort = settings.reasoning_effort
+        effort, may_reason = settings.reasoning_effort, not self.name.startswith(_PLAIN_MODELS)
+        turns = history.turns(request.messages, self.id)
         body = present(
             model=self.name,
-            instructions="\n\n".join(system_texts(request)) or None,
-            input=[item for turn in turns(request.messages, self.id) for item in self._items(turn)],
+            instructions="\n\n".join(history.system_texts(request)) or None,
+            input=[item for turn in turns for item in self._items(turn)],
             stream=True,
             store=False,
-            include=None
-            if self.name.startswith(_PLAIN_MODELS)
-            else ["reasoning.encrypted_content"],
+            include=["reasoning.encrypted_content"] if may_reason else None,
             temperature=settings.temperature,
             max_output_tokens=settings.max_output_tokens,
             reasoning={"effort": effort} if effort else None,
@@ -91,10 +78,10 @@ class ResponsesModel(HttpModel):
             if part.type == "text":
                 items.append(_said(part, item_id, state.get("phase")))
             elif part.type == "tool-call":
-                call_id = wire_id(part, message, self.id)
-                asked = {"name": wire_name(part), "arguments": to_json(part.args).decode()}
+                call_id = history.wire_id(part, message, self.id)
+                asked = {"name": history.wire_name(part), "arguments": to_json(part.args).decode()}
                 items.append(present(type="function_call", id=item_id, call_id=call_id, **asked))
-                told = {"call_id": call_id, "output": result_text(part)}
+                told = {"call_id": call_id, "output": history.result_text(part)}
                 results.append({"type": "function_call_output", **told})
             elif state and is_whole:
                 items.append({"type": "reasoning", **state, "summary": state["summary"] or []})

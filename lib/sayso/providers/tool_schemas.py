@@ -7,19 +7,19 @@ schema, so whatever is left out here is still enforced.
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
 
 from pydantic_core import from_json, to_json
 
 from sayso.providers.history import Json
+from sayso.schemas import referred
 
 _UNIONS = ("anyOf", "oneOf", "allOf")
 #: The keywords that hold one schema, a list of them, and a map of them.
 _ONE = ("items", "additionalProperties")
 _LIST = (*_UNIONS, "prefixItems")
 _MAP = ("properties", "patternProperties", "$defs", "definitions")
-#: What tells a model nothing.
-_UNSAID = ("title", "$defs", "definitions", "$id", "$comment", "discriminator")
+#: Keywords that tell a model nothing.
+_DROPPED = ("title", "$defs", "definitions", "$id", "$comment", "discriminator")
 #: References can be recursive, or multiply. Past these counts, they aren't written out.
 _MOST_REFERENCES = 200
 _MOST_NESTED_REFERENCES = 8
@@ -115,11 +115,7 @@ def _members(
 
 def _resolved(reference: str, root: Json) -> Json:
     """What a reference within the schema points at, or any value if there is no such place."""
-    found: Any = root if reference.startswith("#") else None
-    for step in reference.split("/")[1:]:
-        name = unquote(step).replace("~1", "/").replace("~0", "~")
-        found = found.get(name) if isinstance(found, dict) else None
-    return _mended(found) if found is not root else root
+    return root if (found := referred(root, reference)) is root else _mended(found)
 
 
 class _Simplifier:
@@ -130,7 +126,7 @@ class _Simplifier:
         self._references_left = _MOST_REFERENCES
 
     def simplified(self, schema: Json, inside: tuple[str, ...]) -> Json:
-        rest = {name: value for name, value in schema.items() if name not in _UNSAID}
+        rest = {name: value for name, value in schema.items() if name not in _DROPPED}
         if reference := str(rest.pop("$ref", "")):
             return self._written_out(reference, rest, inside)
         if members := rest.pop("allOf", None):

@@ -19,7 +19,7 @@ from sayso.providers.concessions import Concessions
 from sayso.providers.decoding import Decoder
 from sayso.providers.exchange import Exchange
 from sayso.providers.failures import Rejection, Sent
-from sayso.providers.history import Json, binary_files, merged, without_reasoning
+from sayso.providers.history import Json, binary_files, without_reasoning
 from sayso.providers.settings import Access, find_headers
 
 ATTEMPTS = 3
@@ -42,6 +42,7 @@ class HttpModel(Model):
     key_advice: ClassVar[str]
     #: The vendor's own variable for extra headers, if it has one.
     headers_variable: ClassVar[str | None] = None
+    key = ""
 
     def __init__(self, provider: str, name: str, url: SplitResult, access: Access) -> None:
         self.id = f"{provider}:{name}"
@@ -63,15 +64,15 @@ class HttpModel(Model):
     def build(self, request: ModelRequest, settings: ModelSettings) -> Json:
         """The request's body, in the vendor's format."""
 
-    @abstractmethod
     async def credentials(self, body: bytes) -> dict[str, str]:
         """The headers that prove who is asking. Their values are kept out of errors."""
+        return {"authorization": f"Bearer {self.key}"} if self.key else {}
 
     def body(self, request: ModelRequest, concessions: Concessions | None = None) -> Json:
         request = (concessions or self._concessions).applied(request)
         settings = request.settings or _NO_SETTINGS
         body = self.build(request, settings)
-        return merged(body, settings.extra) if settings.extra else body
+        return _merged(body, settings.extra) if settings.extra else body
 
     async def generate(self, request: ModelRequest, draft: Draft) -> None:
         """Ask, and ask again without whatever the model refuses and the step can do without."""
@@ -122,7 +123,7 @@ class HttpModel(Model):
                     raise _Refused(rejection, error) from None
             except ModelError as failure:
                 error = failure
-            # A stall has used up the caller's patience already.
+            # After a stall, the caller has already waited as long as they allowed.
             stalled = error.code in ("model_timeout", "endless_stream")
             if not error.retryable or stalled or draft.events:
                 break
@@ -150,3 +151,19 @@ def _has_time(wait: float) -> bool:
     if call and call.deadline is not None:
         return wait <= min(LONGEST_WAIT_SECONDS, call.deadline - asyncio.get_running_loop().time())
     return wait <= LONGEST_WAIT_SECONDS
+
+
+def _merged(body: Json, extra: Json) -> Json:
+    """`body` with a vendor's own fields: objects merge, lists join, and None removes a field."""
+    body = dict(body)
+    for name, value in extra.items():
+        ours = body.get(name)
+        if value is None:
+            body.pop(name, None)
+        elif isinstance(ours, dict) and isinstance(value, dict):
+            body[name] = _merged(ours, value)
+        elif isinstance(ours, list) and isinstance(value, list):
+            body[name] = ours + value
+        else:
+            body[name] = value
+    return body

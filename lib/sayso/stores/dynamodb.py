@@ -20,7 +20,7 @@ from sayso.errors import ConfigError, StoreError
 from sayso.stores.base import EMPTY, DamagedJournalError, Entry, Head, Slot, Tail, undamaged
 from sayso.stores.dynamodb_table import IAM_ACTIONS, Item, RefusedError, Table
 from sayso.stores.spreading import merged, shard_of
-from sayso.stores.threaded import CONNECTIONS, ThreadedStore, TransientError, retried
+from sayso.stores.threaded import CONNECTIONS, Append, ThreadedStore, TransientError, retried
 
 __all__ = ["IAM_ACTIONS", "DynamoStore", "create_table"]
 
@@ -34,7 +34,7 @@ PARTS_AT_ONCE = 2
 
 
 class _HalfSeenError(TransientError):
-    """A head without its batch: half of a transaction, or if it lasts, a batch that is lost."""
+    """A head was read without its batch. A transaction is half visible, or the batch is lost."""
 
     def __init__(self, readable: Tail) -> None:
         super().__init__("The thread's last write isn't visible yet. Try again.")
@@ -49,15 +49,8 @@ class DynamoStore(ThreadedStore):
     async def entries(self, list_name: str, after: str = "", limit: int = 100) -> list[Entry]:
         return await merged(list_name, after, limit, super().entries)
 
-    def _append(
-        self,
-        key: str,
-        after: Head,
-        token: str,
-        batch: bytes,
-        put: Sequence[Entry],
-        drop: Sequence[Slot],
-    ) -> bool:
+    def _append(self, append: Append) -> bool:
+        key, after, token, batch, put, drop = append
         name = _name(Head(after.position + 1, token))
         items = _batch_items(key, name, batch)
         early = items[PARTS_AT_ONCE:]

@@ -6,16 +6,9 @@ from typing import Any
 
 from sayso.errors import ConfigError, StoreError
 from sayso.ids import new_id
-from sayso.settings import text
-from sayso.stores.threaded import (
-    CONNECT_SECONDS,
-    CONNECTIONS,
-    REPLY_SECONDS,
-    PerProcess,
-    TransientError,
-    retried,
-    unanswered,
-)
+from sayso.settings import aws_region
+from sayso.stores import threaded
+from sayso.stores.threaded import PerProcess, TransientError, retried, unanswered
 
 Item = dict[str, Any]
 
@@ -190,13 +183,12 @@ def _connect() -> Any:
     from botocore.session import get_session
 
     config = Config(
-        connect_timeout=CONNECT_SECONDS,
-        read_timeout=REPLY_SECONDS,
-        max_pool_connections=CONNECTIONS,
+        connect_timeout=threaded.CONNECT_SECONDS,
+        read_timeout=threaded.REPLY_SECONDS,
+        max_pool_connections=threaded.CONNECTIONS,
         tcp_keepalive=True,
         parameter_validation=False,
         # botocore doesn't retry a cancelled transaction, and counts attempts instead of seconds.
         retries={"mode": "standard", "total_max_attempts": 1},
     )
-    region = (text("AWS_REGION") or text("AWS_DEFAULT_REGION") or "").lower() or None
-    return get_session().create_client("dynamodb", region_name=region, config=config)
+    return get_session().create_client("dynamodb", region_name=aws_region(), config=config)

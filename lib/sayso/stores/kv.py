@@ -12,21 +12,11 @@ from itertools import chain
 from typing import Any
 
 from sayso.errors import StoreError
+from sayso.stores import kv_scripts as scripts
 from sayso.stores.base import EMPTY, Entry, Freeing, Head, Slot, Tail, undamaged
-from sayso.stores.kv_scripts import (
-    APPEND,
-    ENTRIES,
-    ERASE,
-    EVEN_IF_FULL,
-    PAGE_BYTES,
-    READ,
-    READ_PART,
-    REMOVE,
-    STAGE,
-)
-from sayso.stores.threaded import CONNECTIONS, ThreadedStore, TransientError, retried
+from sayso.stores.threaded import CONNECTIONS, Append, ThreadedStore, TransientError, retried
 
-# What to do about a refusal, by a phrase in it. Its own text may quote the command.
+# What to do about a refusal, by a phrase in it. It is never quoted, since it may hold the command.
 ADVICE = {
     ("wrongpass", "noauth", "unauthorized", "invalid password", "invalid username"): (
         "rejected the credentials. Check its password or token"
@@ -90,25 +80,18 @@ class KvStore(ThreadedStore):
             return Tail(known, [])
         return await self.read(key, known.position)
 
-    def _append(
-        self,
-        key: str,
-        after: Head,
-        token: str,
-        batch: bytes,
-        put: Sequence[Entry],
-        drop: Sequence[Slot],
-    ) -> bool:
+    def _append(self, append: Append) -> bool:
+        key, after, token, batch, put, drop = append
         keys = self._journal(key)
         first, *rest = _parts(batch)
-        prelude = EVEN_IF_FULL if isinstance(batch, Freeing) else ""
+        prelude = scripts.EVEN_IF_FULL if isinstance(batch, Freeing) else ""
+        heads = _name(after), _name(Head(after.position + 1, token))
         for number, part in enumerate(rest, 1):
-            if not self._eval(prelude + STAGE, keys, _name(after), f"{token}.{number}", part):
+            if not self._eval(prelude + scripts.STAGE, keys, heads[0], f"{token}.{number}", part):
                 return False
         lists, changes = self._changes(put, drop)
-        heads = _name(after), _name(Head(after.position + 1, token))
         value = f"{len(rest)}:{first}"
-        outcome = self._eval(prelude + APPEND, keys + lists, *heads, value, *changes)
+        outcome = self._eval(prelude + scripts.APPEND, keys + lists, *heads, value, *changes)
         if outcome < 0:
             raise StoreError("A big write to the Redis store was interrupted. Try again.")
         return bool(outcome)
@@ -121,7 +104,7 @@ class KvStore(ThreadedStore):
     def _read_once(self, keys: list[str], after: int) -> Tail:
         batches: list[tuple[int, bytes | None]] = []
         began = None
-        while page := self._eval(READ, keys, after):
+        while page := self._eval(scripts.READ, keys, after):
             first, last, *values = page
             if (began := began or first) != first:
                 raise _ReplacedError
@@ -140,7 +123,7 @@ class KvStore(ThreadedStore):
             return None
         parts = [text]
         for number in range(1, int(count) + 1):
-            first_now, part = self._eval(READ_PART, keys, f"{position}.{number}")
+            first_now, part = self._eval(scripts.READ_PART, keys, f"{position}.{number}")
             if first_now != first:
                 raise _ReplacedError
             if part is None:
@@ -149,16 +132,16 @@ class KvStore(ThreadedStore):
         return "".join(parts).encode()
 
     def _erase(self, key: str, through: Head) -> None:
-        self._eval(ERASE, self._journal(key), _name(through))
+        self._eval(scripts.ERASE, self._journal(key), _name(through))
 
     def _remove(self, key: str, head: Head, drop: Sequence[Slot]) -> bool:
         lists, changes = self._changes((), drop)
-        return bool(self._eval(REMOVE, self._journal(key) + lists, _name(head), *changes))
+        return bool(self._eval(scripts.REMOVE, self._journal(key) + lists, _name(head), *changes))
 
     def _entries(self, list_name: str, after: str, limit: int) -> list[Entry]:
-        found: list[Entry] = []
+        keys, found = self._list(list_name), list[Entry]()
         while True:
-            cut, *page = self._eval(ENTRIES, self._list(list_name), after, limit - len(found))
+            cut, *page = self._eval(scripts.ENTRIES, keys, after, limit - len(found))
             for sort_key, value in zip(page[::2], page[1::2], strict=True):
                 found.append(Entry(Slot(list_name, sort_key), value.encode()))
             if not cut:
@@ -199,8 +182,8 @@ class KvStore(ThreadedStore):
 
 def _parts(batch: bytes) -> list[str]:
     """Cut between characters, since the REST protocol carries text."""
-    decode = getincrementaldecoder("utf-8")().decode
-    return [decode(batch[at : at + PAGE_BYTES]) for at in range(0, len(batch) or 1, PAGE_BYTES)]
+    decode, size = getincrementaldecoder("utf-8")().decode, scripts.PAGE_BYTES
+    return [decode(batch[at : at + size]) for at in range(0, len(batch) or 1, size)]
 
 
 @cache

@@ -19,7 +19,7 @@ from sayso.stores.postgres_connections import (
     connections_of,
 )
 from sayso.stores.postgres_failures import GRANTS, READ_ONLY, translated
-from sayso.stores.threaded import ThreadedStore, retried
+from sayso.stores.threaded import Append, ThreadedStore, retried
 from sayso.stores.url import split_durable
 
 if TYPE_CHECKING:
@@ -138,15 +138,8 @@ class PostgresStore(ThreadedStore):
         self._connections = connections_of(pool)
         super().__init__(threads=self._connections.size)
 
-    def _append(
-        self,
-        key: str,
-        after: Head,
-        token: str,
-        batch: bytes,
-        put: Sequence[Entry],
-        drop: Sequence[Slot],
-    ) -> bool:
+    def _append(self, append: Append) -> bool:
+        key, after, token, batch, put, drop = append
         statement = BEGIN_JOURNAL if after == EMPTY else APPEND
         change = {"next": token, "batch": batch, **_puts(put), **_drops(drop)}
         return self._rows(statement, key=key, **after._asdict(), **change) == [(True,)]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sayso.errors import ConfigError, StoreError
 from sayso.stores.base import EMPTY, Entry, Head, Slot, Tail, undamaged
-from sayso.stores.threaded import ThreadedStore
+from sayso.stores.threaded import Append, ThreadedStore
 
 #: How long a call waits for other processes' locks.
 PATIENCE_SECONDS = 10.0
@@ -43,7 +43,7 @@ SELECT position, token, CASE WHEN position > ?2 THEN body END FROM batches
 WHERE key = ?1 AND position >= min(?2 + 1, (SELECT max(position) FROM batches WHERE key = ?1))
 ORDER BY position
 """
-# Two bytes hold no text to hide.
+# A value of two bytes or fewer has no user's text in it, so it needs no padding.
 PUT = f"""
 INSERT INTO entries VALUES (?1, ?2, CASE WHEN length(?3) > 2 THEN {PADDING} END, ?3)
 ON CONFLICT (list_name, sort_key) DO UPDATE SET padding = excluded.padding, value = ?3
@@ -72,15 +72,8 @@ class SqliteStore(ThreadedStore):
         await self._run(self._close)  # Only the thread that opened a connection may close it.
         await super().aclose()
 
-    def _append(
-        self,
-        key: str,
-        after: Head,
-        token: str,
-        batch: bytes,
-        put: Sequence[Entry],
-        drop: Sequence[Slot],
-    ) -> bool:
+    def _append(self, append: Append) -> bool:
+        key, after, token, batch, put, drop = append
         with self._database() as db:
             if _lock_and_get_head(db, key) != after:
                 return False
@@ -155,7 +148,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         return True
 
     try:
-        _insist(set_up)
+        _retry_while_locked(set_up)
     except sqlite3.Error:
         db.close()
         raise
@@ -169,10 +162,10 @@ def _lock_and_get_head(db: sqlite3.Connection, key: str) -> tuple[int, str]:
 
 def _empty_log(db: sqlite3.Connection) -> None:
     """Deleted text is overwritten in the file only now, and until now the log holds it too."""
-    _insist(lambda: not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+    _retry_while_locked(lambda: not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
 
 
-def _insist(attempt: Callable[[], bool]) -> None:
+def _retry_while_locked(attempt: Callable[[], bool]) -> None:
     """SQLite doesn't wait by itself for a rival's switch to WAL, or for a rival's checkpoint."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not attempt():

@@ -12,7 +12,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from sayso.errors import StoreError
 from sayso.stores.base import Entry, Head, Slot, Store, Tail
@@ -74,8 +74,19 @@ class PerProcess(Generic[T]):
             return self._made.pop(os.getpid(), None)
 
 
+class Append(NamedTuple):
+    """The arguments of `Store.append`."""
+
+    key: str
+    after: Head
+    token: str
+    batch: bytes
+    put: Sequence[Entry]
+    drop: Sequence[Slot]
+
+
 class ThreadedStore(Store):
-    """Each method of the contract, run as its blocking namesake on one of `threads` threads."""
+    """Runs each method of `Store` on a thread, as a blocking method with `_` before its name."""
 
     def __init__(self, threads: int) -> None:
         self._pool = PerProcess(lambda: ThreadPoolExecutor(threads, THREAD_NAME))
@@ -89,7 +100,7 @@ class ThreadedStore(Store):
         put: Sequence[Entry] = (),
         drop: Sequence[Slot] = (),
     ) -> bool:
-        return await self._run(lambda: self._append(key, after, token, batch, put, drop))
+        return await self._run(lambda: self._append(Append(key, after, token, batch, put, drop)))
 
     async def read(self, key: str, after: int = 0) -> Tail:
         return await self._run(lambda: self._read(key, after))
@@ -120,15 +131,7 @@ class ThreadedStore(Store):
         return asyncio.get_running_loop().run_in_executor(self._pool.get(), unless_late)
 
     @abstractmethod
-    def _append(
-        self,
-        key: str,
-        after: Head,
-        token: str,
-        batch: bytes,
-        put: Sequence[Entry],
-        drop: Sequence[Slot],
-    ) -> bool: ...
+    def _append(self, append: Append) -> bool: ...
 
     @abstractmethod
     def _read(self, key: str, after: int) -> Tail: ...

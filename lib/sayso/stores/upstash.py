@@ -9,19 +9,14 @@ import httpx
 
 from sayso.errors import ConfigError, MissingSettingError, StoreError
 from sayso.settings import text
+from sayso.stores import threaded
 from sayso.stores.kv import KvStore, info_field, refusal
-from sayso.stores.threaded import (
-    CONNECT_SECONDS,
-    CONNECTIONS,
-    REPLY_SECONDS,
-    THREAD_NAME,
-    PerProcess,
-    TransientError,
-    unanswered,
-)
+from sayso.stores.threaded import PerProcess, TransientError, unanswered
 
 # httpx logs each request at INFO, which Vercel's runtime shows. A turn makes several.
-logging.getLogger("httpx").addFilter(lambda record: THREAD_NAME not in str(record.threadName))
+logging.getLogger("httpx").addFilter(
+    lambda record: threaded.THREAD_NAME not in str(record.threadName)
+)
 
 
 class UpstashStore(KvStore):
@@ -99,8 +94,8 @@ class UpstashStore(KvStore):
     def _connect(self) -> httpx.Client:
         return httpx.Client(
             headers={"authorization": f"Bearer {self._token}"},
-            timeout=httpx.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=CONNECTIONS, keepalive_expiry=30),
+            timeout=httpx.Timeout(threaded.REPLY_SECONDS, connect=threaded.CONNECT_SECONDS),
+            limits=httpx.Limits(max_connections=threaded.CONNECTIONS, keepalive_expiry=30),
             # Loading the trusted certificates is slow, and plain HTTP has no use for them.
             verify=self._url.scheme == "https",
         )

@@ -17,6 +17,7 @@ from sayso.errors import ConfigError, ModelError, SaysoError
 from sayso.ids import now
 from sayso.lifespan import Lifespan
 from sayso.messages import Message, ToolResult, Wait
+from sayso.messages.seconds import in_seconds
 from sayso.models import Model
 from sayso.principal import Principal
 from sayso.stores.memory import MemoryStore
@@ -148,7 +149,7 @@ class Chat:
 
     async def skip(self, seconds: float | timedelta) -> None:
         """Let time pass, at once. Sleeps and deadlines end on the way, each at its own time."""
-        await self._catch_up(seconds.total_seconds() if isinstance(seconds, timedelta) else seconds)
+        await self._catch_up(in_seconds(seconds))
 
     async def stop(self) -> None:
         """Withdraw all that the chat waits for."""

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 
 class Clock:
-    """A process has one, since Sayso has one. It is put right when its last user has left."""
+    """One for the whole process. It is reset when the last `Chat` that uses it has closed."""
 
     def __init__(self) -> None:
         self.ahead = 0.0

@@ -12,6 +12,7 @@ from sayso.threads.audit import AuditEntry
 from sayso.threads.backfill import Outcome, backfill
 from sayso.threads.bulk import Progress
 from sayso.threads.erasing import Erasure
+from sayso.threads.lists import has_entries
 from sayso.threads.pages import Page, Span
 from sayso.threads.plans import noting
 from sayso.threads.state import Thread
@@ -26,12 +27,13 @@ class Admin:
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
         self._journals = turns.journals
+        self._store, self._keys = turns.journals.store, turns.journals.keys
         self._trails = Trails(turns.journals)
 
     async def read(self, reader: Principal, owner: Principal, thread_id: str) -> Thread:
         """Someone's thread as it stands. The reading is recorded in its audit trail."""
         require_role(reader, "read-chats", to="read another person's thread", owner=owner)
-        journal = await self._turns.open(self._journals.keys.thread(owner, thread_id))
+        journal = await self._turns.open(self._keys.thread(owner, thread_id))
         await journal.commit(lambda write: noting.reading(write, reader))
         return journal.state
 
@@ -72,17 +74,15 @@ class Admin:
 
     async def is_empty(self) -> bool:
         """Whether the store has no thread of this app, in any tenant."""
-        is_used = await self._journals.store.entries(self._journals.keys.used, "", 1)
-        return not (is_used or await self.needs_backfill())
+        return not await has_entries(self._store, self._keys.used, format1.used(self._keys))
 
     async def has_ownerless(self) -> bool:
         """Whether there may be threads that format 1 deleted, which no erasure can find."""
-        listed = await self._journals.store.entries(self._journals.keys.ownerless, "", 1)
-        return bool(listed) or await self.needs_backfill()
+        return await has_entries(self._store, self._keys.ownerless, format1.used(self._keys))
 
     async def needs_backfill(self) -> bool:
         """Whether any thread of format 1 is missing from the audit trail and from usage."""
-        return bool(await self._journals.store.entries(format1.used(self._journals.keys), "", 1))
+        return await has_entries(self._store, format1.used(self._keys))
 
     async def backfill(
         self, progress: Progress = lambda done: None, *, purge_deleted: bool = False

@@ -10,7 +10,7 @@ from sayso.stores.base import EMPTY, Entry
 from sayso.threads.bulk import Progress, is_late, visit
 from sayso.threads.deleting import finish_deleting
 from sayso.threads.journal import Journals
-from sayso.threads.lists import parse_sort_key
+from sayso.threads.lists import has_entries, parse_sort_key
 from sayso.threads.plans import deleting as plans
 from sayso.threads.records import Deleted
 from sayso.threads.turns import Turns
@@ -30,7 +30,7 @@ async def erase(turns: Turns, person: Principal, by: Principal, progress: Progre
     if await is_known(journals, person):
         await _record(journals, person, by)
     # A thread that is used meanwhile moves in its list and may be missed, so go on until empty.
-    while await _any_in(journals, *_lists_of(journals, person)):
+    while await has_entries(journals.store, *_lists_of(journals, person)):
         for name in _lists_of(journals, person):
             removing = visit(journals.store, name, lambda entry: remove(turns, entry, person))
             async with aclosing(removing):
@@ -44,7 +44,8 @@ async def erase(turns: Turns, person: Principal, by: Principal, progress: Progre
 
 async def is_known(journals: Journals, person: Principal) -> bool:
     """Deleted threads leave audit entries, and a message that failed may leave its attachment."""
-    return await _any_in(journals, *_lists_of(journals, person), journals.keys.values_of(person))
+    names = (*_lists_of(journals, person), journals.keys.values_of(person))
+    return await has_entries(journals.store, *names)
 
 
 async def remove(turns: Turns, listed: Entry, owner: Principal | None) -> None:
@@ -57,10 +58,6 @@ async def remove(turns: Turns, listed: Entry, owner: Principal | None) -> None:
     await finish_deleting(journal)
     # If the store had lost the journal, its list entry is still there, with the thread's title.
     await turns.journals.store.remove(journal.key, EMPTY, [listed.slot])
-
-
-async def _any_in(journals: Journals, *lists: str) -> bool:
-    return any([await journals.store.entries(name, "", 1) for name in lists])
 
 
 def _lists_of(journals: Journals, person: Principal) -> tuple[str, str]:

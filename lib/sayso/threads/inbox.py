@@ -12,17 +12,10 @@ from sayso.ids import now
 from sayso.messages import Wait
 from sayso.principal import Principal
 from sayso.stores.base import Entry, Store
-from sayso.threads import access, lists
+from sayso.threads import access, lists, pages
 from sayso.threads.journal import Journals
 from sayso.threads.keys import newest_first
-from sayso.threads.pages import (
-    MAX_PAGE,
-    MAX_PAGE_BYTES,
-    NUMBER,
-    SORT_KEY,
-    check_limit,
-    split_cursor,
-)
+from sayso.threads.pages import MAX_PAGE, MAX_PAGE_BYTES, NUMBER, SORT_KEY
 from sayso.threads.state import Thread
 from sayso.threads.views import ApprovalView, View
 
@@ -45,8 +38,8 @@ async def read(
     journals: Journals, person: Principal, cursor: str | None, limit: int, *, decided: bool
 ) -> Inbox:
     """Newest first. One thread's approvals stay on one page, unless they pass its bytes."""
-    check_limit(limit)
-    after, skip = split_cursor(cursor, rf"({SORT_KEY})?(\.{NUMBER})?")
+    pages.check_limit(limit)
+    after, skip = pages.split_cursor(cursor, rf"({SORT_KEY})?(\.{NUMBER})?")
     page, size, total, rest = list[ApprovalView](), 0, 0, None
     async for sort_key, items in (_voted_on if decided else _by_thread)(journals, person, after):
         if items is None:

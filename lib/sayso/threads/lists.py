@@ -126,6 +126,10 @@ async def every_entry(
             yield entry
 
 
+async def has_entries(store: Store, *names: str) -> bool:
+    return any([await store.entries(name, "", 1) for name in names])
+
+
 async def search_for(store: Store, keys: Keys, key: str, owner: Principal | None) -> list[Slot]:
     """A thread's entries, found the slow way, for when its state can't be read."""
     names, slots = [keys.due, keys.used, format1.due(keys), format1.used(keys)], []

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from sayso.conversation.big_values import BIG_BYTES, PREVIEW_CHARACTERS, put_back, text_of
+from sayso.conversation.big_values import BIG_BYTES, PREVIEW_CHARACTERS, put_back
+from sayso.data import text_of
 from sayso.messages import DataPart, Message, Part, TextPart, ToolResult
 from sayso.threads.journal import Journal
 from sayso.threads.state import Thread

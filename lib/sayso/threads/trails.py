@@ -15,20 +15,12 @@ from sayso.errors import NewerFormatError, UnreadableThreadError, logger
 from sayso.ids import iso
 from sayso.principal import Principal
 from sayso.stores.base import Head
-from sayso.threads import audit
+from sayso.threads import audit, pages
 from sayso.threads.audit import AuditEntry
 from sayso.threads.bulk import AT_ONCE, each_of, is_late
 from sayso.threads.journal import Journals
 from sayso.threads.lists import chunks_of, parse_sort_key
-from sayso.threads.pages import (
-    MAX_PAGE_BYTES,
-    NUMBER,
-    SORT_KEY,
-    Page,
-    Span,
-    check_limit,
-    split_cursor,
-)
+from sayso.threads.pages import MAX_PAGE_BYTES, NUMBER, SORT_KEY, Page, Span
 from sayso.threads.records import Batch
 
 MAX_ENTRIES = 10_000
@@ -75,8 +67,8 @@ class Trails:
         limit: int,
     ) -> Page[AuditEntry]:
         """A tenant's entries in order of time, or one owner's thread by thread."""
-        check_limit(limit, MAX_ENTRIES)
-        first, sent = split_cursor(cursor, _BY_THREAD if owner else _IN_TIME)
+        pages.check_limit(limit, MAX_ENTRIES)
+        first, sent = pages.split_cursor(cursor, _BY_THREAD if owner else _IN_TIME)
         places = (
             self._places_of(owner, first) if owner else self._places_in(tenant, span, first, limit)
         )

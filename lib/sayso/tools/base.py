@@ -3,7 +3,7 @@
 import functools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -17,15 +17,16 @@ from sayso.tools.copies import detached
 from sayso.tools.inputs import Inputs
 from sayso.tools.patching import patched
 from sayso.tools.refusal import unusable
-from sayso.tools.results import result_of
 from sayso.tools.rules import Approval, Rule, RuleFunction
 from sayso.tools.running import call_off_loop
 
 DEFAULT_TIMEOUT = 60.0
 _CONFIRMATION = Approval.model_construct()
 _NAMES = "1 to 64 ASCII letters, digits, '_' and '-'"
-#: A default that came out right by chance is pinned in a later round. Most calls need one.
+#: Most calls need one round. Another is needed when a fresh default had matched only by chance.
 _MAX_ROUNDS = 40
+
+Run = Callable[[dict[str, Any], ToolContext], Awaitable[Any]]
 
 
 class ToolOptions(TypedDict, total=False):
@@ -78,7 +79,7 @@ class Tool(ABC):
             raise unusable(self.name, "require_approval is a bool, an Approval or a function")
         if client and require_approval is not False:
             raise unusable(self.name, "the server can't hold back a tool that the client runs")
-        if unknown := self._unknown_to(require_approval):
+        if unknown := self._remember_problem(require_approval):
             raise unusable(self.name, unknown)
         if not timeout > 0:
             raise unusable(self.name, "timeout is a number of seconds above zero")
@@ -93,7 +94,10 @@ class Tool(ABC):
     ) -> "Tool":
         """A tool from a JSON schema. `run(arguments, ctx)` is async or plain; `ctx` is optional."""
         spec = ToolSpec(name, description or "", schema)
-        return _HandledTool(spec, Handler(name, run), **options)
+        handler = Handler(name, run)
+        tool = CallableTool(spec, handler.run, **options)
+        tool.returns_later = handler.returns_later
+        return tool
 
     @property
     def is_gated(self) -> bool:
@@ -112,18 +116,18 @@ class Tool(ABC):
 
         None if the tool can no longer get exactly those.
         """
-        return self._reach(args, shown)
+        return self._reproduce(args, shown)
 
     def edit(self, args: dict[str, Any], edited: dict[str, Any]) -> Arguments:
         """The arguments after an approver's edit of a call with `args`. Raises InvalidInputError.
 
         What they changed passes every validator. An edit to the result's `shown` gives the same.
         """
-        if found := self._reach(args, edited):
+        if found := self._reproduce(args, edited):
             return found
         # They left a default out, or wrote a value in another form than the one that is shown.
         shown = self.validate(edited).shown
-        if found := self._reach(shown, shown):
+        if found := self._reproduce(shown, shown):
             return found
         why = "the tool converts the values that were changed. Deny, and ask anew."
         raise InvalidInputError("This edit is refused", {"": why})
@@ -139,8 +143,8 @@ class Tool(ABC):
                 return found
         return None
 
-    def _reach(self, args: dict[str, Any], shown: dict[str, Any]) -> Arguments | None:
-        """Arguments that look like `shown`, through validation alone."""
+    def _reproduce(self, args: dict[str, Any], shown: dict[str, Any]) -> Arguments | None:
+        """Find input that validates to `shown`, starting from `args`. None if there is none."""
         found = None
         with suppress(InvalidInputError):
             found = self.validate(args)
@@ -177,11 +181,11 @@ class Tool(ABC):
         if not isinstance(rule, Approval):
             # A forgotten `return` must not read as "no approval needed".
             raise TypeError(f"The rule of {self.name} returned {rule!r}, not a bool or Approval.")
-        if unknown := self._unknown_to(rule):
+        if unknown := self._remember_problem(rule):
             raise ToolError(f"The call was not run, because {unknown}.")
         return rule.for_owner(ctx.principal)
 
-    def _unknown_to(self, rule: object) -> str | None:
+    def _remember_problem(self, rule: object) -> str | None:
         names = rule.remember.names if isinstance(rule, Approval) and rule.remember else set()
         unknown = sorted(names - self.spec.schema.get("properties", {}).keys()) if names else None
         return f"Remember names {unknown[0]!r}, which {self.name} doesn't take" if unknown else None
@@ -217,11 +221,10 @@ class JsonTool(Tool):
         return self._inputs.read(args)
 
 
-class _HandledTool(JsonTool):
-    def __init__(self, spec: ToolSpec, handler: Handler, **options: Unpack[ToolOptions]) -> None:
+class CallableTool(JsonTool):
+    def __init__(self, spec: ToolSpec, run: Run, **options: Unpack[ToolOptions]) -> None:
         super().__init__(spec, **options)
-        self.returns_later = handler.returns_later
-        self._handler = handler
+        self._run = run
 
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
-        return await result_of(self._handler.bound(values, ctx))
+        return await self._run(values, ctx)

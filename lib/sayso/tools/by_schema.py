@@ -11,6 +11,7 @@ from sayso.schemas import check_usable
 from sayso.tools.context import ToolContext
 from sayso.tools.inputs import JsonSchema
 from sayso.tools.refusal import unusable
+from sayso.tools.results import result_of
 from sayso.tools.signature import VARIADIC, Signature
 
 
@@ -32,13 +33,13 @@ class Handler:
         is_needed = parameter.default is parameter.empty
         return parameter.kind is not parameter.VAR_KEYWORD and (is_named or is_needed)
 
-    def bound(self, values: dict[str, Any], ctx: ToolContext) -> Callable[[], Any]:
-        call = functools.partial(self._signature.callable, values)
-        if (place := self._context) is None:
-            return call
-        if place.kind in (place.POSITIONAL_ONLY, place.VAR_POSITIONAL):
-            return functools.partial(call, ctx)
-        return functools.partial(call, **{place.name: ctx})
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        call, place = functools.partial(self._signature.callable, values), self._context
+        if place and place.kind in (place.POSITIONAL_ONLY, place.VAR_POSITIONAL):
+            call = functools.partial(call, ctx)
+        elif place:
+            call = functools.partial(call, **{place.name: ctx})
+        return await result_of(call)
 
 
 def usable_schema(name: str, schema: Any) -> JsonSchema:

@@ -32,12 +32,12 @@ class FunctionTool(TypedTool, Generic[P, R]):
         rest = dict(self._options)
         signature = Signature(function, rest.pop("name", None))
         description = rest.pop("description", None)
-        self._filled = FunctionParameters(signature)
-        typed = self._filled.typed
+        self._fields = FunctionParameters(signature)
+        typed = self._fields.typed
         text = signature.description if description is None else description
         super().__init__(ToolSpec(signature.name, text, typed.json_schema), typed, **rest)
         self.returns_later = signature.returns_later
-        self._become(function)
+        self._wrap(function)
         shapes = Shapes(typed.core_schema)
         members = shapes.members(shapes.choices(shapes.root)[0])
         self._keys = {each.name.removeprefix(PREFIX): each.key for each in members}
@@ -49,7 +49,7 @@ class FunctionTool(TypedTool, Generic[P, R]):
             or (isinstance(default, float) and not math.isfinite(default))
         }
 
-    def _become(self, function: Callable[P, R]) -> None:
+    def _wrap(self, function: Callable[P, R]) -> None:
         self.function = self.__wrapped__ = function
         self.__name__, self.__doc__ = name_of(function), self.spec.description
         self._callable = direct(function)
@@ -67,17 +67,17 @@ class FunctionTool(TypedTool, Generic[P, R]):
 
     def _arguments(self, parsed: Any, given: dict[str, Any]) -> Arguments:
         arguments = super()._arguments(parsed, given)
-        for name, sentinel in self._filled.sentinels.items():
+        for name, sentinel in self._fields.sentinels.items():
             if arguments.values[name] is sentinel:
                 arguments.shown.pop(self._keys[name], None)
         return arguments
 
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         passed = dict(values)
-        for name in self._filled.generators:
+        for name in self._fields.generators:
             if isinstance(passed[name], list):
                 passed[name] = (item for item in passed[name])
-        passed.update(dict.fromkeys(self._filled.contexts, ctx))
+        passed.update(dict.fromkeys(self._fields.contexts, ctx))
         return await result_of(functools.partial(self._callable, **passed))
 
 
@@ -87,7 +87,9 @@ class MethodTool(Generic[P, R]):
     def __init__(self, method: Any, **options: Unpack[NamedToolOptions]) -> None:
         self._method = method
         unbound = method.__func__ if isinstance(method, classmethod) else method
-        self._pattern: FunctionTool[P, R] = FunctionTool(types.MethodType(unbound, self), **options)
+        self._template: FunctionTool[P, R] = FunctionTool(
+            types.MethodType(unbound, self), **options
+        )
         self.__wrapped__ = unbound
 
     @overload
@@ -97,8 +99,8 @@ class MethodTool(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None, /) -> Any:
         if instance is None and not isinstance(self._method, classmethod):
             return self
-        bound = copy.copy(self._pattern)
-        bound._become(self._method.__get__(instance, owner))
+        bound = copy.copy(self._template)
+        bound._wrap(self._method.__get__(instance, owner))
         return bound
 
     def __call__(self, instance: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -106,7 +108,7 @@ class MethodTool(Generic[P, R]):
         return result
 
     def __repr__(self) -> str:
-        return f"<the method {self._pattern.name}, which must be taken from an instance>"
+        return f"<the method {self._template.name}, which must be taken from an instance>"
 
 
 class _Method(Protocol[P, _R_co]):

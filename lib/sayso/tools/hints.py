@@ -42,21 +42,18 @@ class Hints:
             return all(self.is_context(each) for each in get_args(hint) if each is not type(None))
         return (get_origin(hint) or hint) is ToolContext
 
-    def mentions(self, hint: Any, name: str) -> bool:
-        """Whether a class of this name is in the hint."""
-        return self._mentions(hint, name, [])
-
-    def _mentions(self, hint: Any, name: str, outer: list[Any]) -> bool:
+    def mentions(self, hint: Any, name: str, outer: tuple[Any, ...] = ()) -> bool:
+        """Whether a class of this name is in the hint. `outer` guards against a recursive one."""
         if any(hint is each for each in outer) or get_origin(hint) is Literal:
             return False
-        outer, hint = [*outer, hint], self._evaluated(hint)
+        outer, hint = (*outer, hint), self._evaluated(hint)
         if isinstance(hint, str):
             return re.search(rf"\b{name}\b", hint) is not None
         if isinstance(hint, type) and any(each.__name__ == name for each in hint.__mro__):
             return True
         inner = get_args(hint)[:1] if get_origin(hint) is Annotated else get_args(hint)
         return get_origin(hint) is not Literal and any(
-            self._mentions(each, name, outer) for each in inner
+            self.mentions(each, name, outer) for each in inner
         )
 
     def _evaluated(self, hint: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a model sent as arguments, bounded, and with its common slips put right."""
+"""What a model sent as arguments, bounded, and with its common mistakes corrected."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from pydantic_core import from_json
 
 from sayso.data import MAX_DEPTH, excess_in
 from sayso.errors import InvalidInputError
+from sayso.schemas import referred
 
 #: More than any model writes in one step.
 MAX_VALUES = 100_000
@@ -61,7 +62,7 @@ class Inputs:
                 if key not in choice.get("required", ()):
                     is_optional = True
                     is_read_only = isinstance(field, dict) and field.get("readOnly") is True
-            if not (is_read_only or (item is None and is_optional and not _take(inner, "null"))):
+            if not (is_read_only or (item is None and is_optional and not _accepts(inner, "null"))):
                 mended[key] = self._mend(item, inner, allowance)
         return mended
 
@@ -86,25 +87,18 @@ class Inputs:
         seen.add(id(schema))
         parts = [part for word in ("anyOf", "oneOf", "allOf") for part in schema.get(word, ())]
         if "$ref" in schema:
-            parts.append(self._referred(schema["$ref"]))
+            target = referred(self._schema, schema["$ref"])
+            parts.append(_ANYTHING if target is None else target)
         own = [schema] if not parts or schema.keys() & {"type", "properties"} else []
         return own + [choice for part in parts for choice in self._opened(part, seen)]
-
-    def _referred(self, pointer: str) -> Any:
-        if pointer != "#" and not pointer.startswith("#/"):
-            return _ANYTHING
-        found: Any = self._schema
-        for key in pointer.split("/")[1:]:
-            found = found.get(key, _ANYTHING) if isinstance(found, dict) else _ANYTHING
-        return found
 
 
 def _is_stringified(text: str, choices: list[JsonSchema]) -> bool:
     kind = {"[": "array", "{": "object"}.get(text.lstrip()[:1])
-    return kind is not None and _take(choices, kind) and not _take(choices, "string")
+    return kind is not None and _accepts(choices, kind) and not _accepts(choices, "string")
 
 
-def _take(choices: list[JsonSchema], kind: str) -> bool:
+def _accepts(choices: list[JsonSchema], kind: str) -> bool:
     """Whether any of the choices takes a value of this JSON type."""
     for choice in choices:
         types = choice.get("type", kind)

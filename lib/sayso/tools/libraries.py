@@ -82,7 +82,7 @@ def _numpy(value: Any) -> Any:
     return value.item()
 
 
-def _is_counted(index: Any) -> bool:
+def _is_row_numbers(index: Any) -> bool:
     """Whether a pandas index only numbers the rows, and so says nothing."""
     is_numbers = index.name is None and getattr(index.dtype, "kind", "") == "i"
     return len(index) == 0 or (is_numbers and all(n == label for n, label in enumerate(index)))
@@ -90,14 +90,14 @@ def _is_counted(index: Any) -> bool:
 
 def _frame(frame: Any) -> Iterator[Pairs]:
     names, columns = list(frame.columns), [column.array for _, column in frame.items()]
-    if not _is_counted(index := frame.index):
+    if not _is_row_numbers(index := frame.index):
         names[:0] = ["index" if name is None else name for name in index.names]
         columns[:0] = [index.get_level_values(level) for level in range(index.nlevels)]
     return (Pairs(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
 def _series(series: Any) -> Any:
-    if _is_counted(series.index):
+    if _is_row_numbers(series.index):
         return iter(series.array)
     return Pairs(zip(series.index, series.array, strict=True))
 

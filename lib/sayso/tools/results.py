@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from sayso.data import MAX_DEPTH, plain, well_formed
+from sayso.data import MAX_DEPTH, plain, text_of, well_formed
 from sayso.errors import OutcomeUnknownError, ToolError, logger
 from sayso.tools.context import Later
 from sayso.tools.libraries import Pairs, opener_of
@@ -22,6 +22,7 @@ from sayso.tools.shapes import nodes
 
 MAX_RESULT_BYTES = 4_000_000
 _TOO_LARGE = "[The rest is left out: the result is too large.]"
+_TOO_DEEP = f"[Left out: nested more than {MAX_DEPTH} levels deep.]"
 
 
 def as_json(value: Any) -> Any:
@@ -43,8 +44,8 @@ async def result_of(function: Callable[[], Any], unwrap: Callable[[Any], Any] | 
 
     async def awaiting(pending: Any) -> Any:
         value = await pending
-        # An async decorator may hand on a coroutine. Other awaitables, as some ORMs' objects
-        # are, can give themselves for ever.
+        # An async decorator may return a coroutine. Only those are awaited again, since some
+        # ORMs' objects are awaitables that return themselves.
         while inspect.iscoroutine(value):
             value = await value
         return convert(value)
@@ -64,7 +65,7 @@ async def result_of(function: Callable[[], Any], unwrap: Callable[[Any], Any] | 
 class _Conversion:
     def __init__(self, *, can_wait: bool = False) -> None:
         self._can_wait = can_wait
-        #: Never more than the bytes that are left. It ends a generator that has no end of its own.
+        #: A rough count of the bytes that are left. It is what stops an endless generator.
         self._room = MAX_RESULT_BYTES
         self._open: set[int] = set()
         self._waiting: list[tuple[AsyncIterable[Any], list[Any], int]] = []
@@ -108,7 +109,7 @@ class _Conversion:
         if (pairs := _pairs_of(value)) is not None:
             return self._object(pairs, depth)
         if isinstance(value, Set):
-            return sorted(self._array(value, depth), key=repr) if depth else _too_deep()
+            return sorted(self._array(value, depth), key=repr) if depth else _TOO_DEEP
         if not isinstance(value, Iterator | list | tuple):
             with suppress(ValueError):  # Dates, decimals, ids, masked secrets and the like.
                 return self.convert(to_jsonable_python(value), depth)
@@ -121,7 +122,7 @@ class _Conversion:
 
     def _array(self, values: Iterable[Any], depth: int) -> Any:
         if not depth:
-            return _too_deep()
+            return _TOO_DEEP
         items: list[Any] = []
         try:
             for value in values:
@@ -134,14 +135,13 @@ class _Conversion:
 
     def _object(self, pairs: Iterable[tuple[Any, Any]], depth: int) -> Any:
         if not depth:
-            return _too_deep()
+            return _TOO_DEEP
         fields: dict[str, Any] = {}
         try:
             for key, value in pairs:
                 if self._room < 0:
                     return {**fields, "...": _TOO_LARGE}
-                name = self.convert(key, MAX_DEPTH)
-                name = name if isinstance(name, str) else to_json(name).decode()
+                name = text_of(self.convert(key, MAX_DEPTH))
                 while name in fields:  # A join's two `id` columns, or the keys 1 and "1".
                     name = f"{name} ({len(fields) + 1})"
                 fields[name] = self.convert(value, depth - 1)
@@ -171,10 +171,6 @@ class _Conversion:
         # Only a ToolError's text is meant to be shown.
         cause = error.message if isinstance(error, ToolError) else type(error).__name__
         return well_formed(f"[{what} could not be read: {cause}]")
-
-
-def _too_deep() -> str:
-    return f"[Left out: nested more than {MAX_DEPTH} levels deep.]"
 
 
 def _number(value: float) -> float | str | None:
@@ -224,7 +220,7 @@ def _dumped(model: Any) -> Any:
     )
     with suppress(Exception):
         return write(mode="json", fallback=as_json)
-    # Python mode takes more, such as any bytes, but passes by a serializer that is only for JSON.
+    # Python mode takes more, such as any bytes, but skips a serializer that is only for JSON.
     modes = ["json"] if _has_json_serializer(type(model)) else ["json", "python"]
     if getattr(model, "__pydantic_root_model__", False):
         return write(mode=modes[-1])

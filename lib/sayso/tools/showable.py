@@ -5,17 +5,7 @@ from itertools import combinations
 
 from sayso.tools.shapes import RECORDS, Schema, Shapes, runs_own_code
 
-_WRITTEN_AS_TEXT = {
-    "str",
-    "bytes",
-    "date",
-    "datetime",
-    "decimal",
-    "time",
-    "timedelta",
-    "url",
-    "uuid",
-}
+_AS_TEXT = {"str", "bytes", "date", "datetime", "decimal", "time", "timedelta", "url", "uuid"}
 
 
 def obstacles(shapes: Shapes) -> Iterator[str]:
@@ -78,7 +68,7 @@ def _outline(shapes: Shapes, record: Schema) -> dict[str, list[object]]:
 def _kind(shapes: Shapes, schema: Schema) -> object:
     if schema["type"] in ("int", "float"):
         return "number"
-    if schema["type"] in _WRITTEN_AS_TEXT:
+    if schema["type"] in _AS_TEXT:
         return "text"
     inner = [each.get("cls", each["type"]) for each in shapes.contents([schema])]
     return schema["type"], schema.get("cls"), schema.get("expected"), inner

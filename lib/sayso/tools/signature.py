@@ -42,8 +42,8 @@ class Signature:
         self.returns_later = self.hints.mentions(returned, "Later")
 
     def _read(self) -> tuple[dict[str, Parameter], Any]:
-        # Not `inspect.signature` alone, which offers what a partial has bound by keyword, and
-        # all that it has bound once `update_wrapper` has been at it.
+        # `inspect.signature` alone would list the keywords that a partial has bound, and after
+        # `update_wrapper` its positional arguments too.
         signature = _signature(self.layers[-1])
         for layer in reversed(self.layers[:-1]):
             if isinstance(layer, functools.partial):

@@ -15,8 +15,8 @@ from sayso.models import ToolSpec
 from sayso.schemas import check_schema
 from sayso.tools.base import Arguments, Tool, ToolOptions
 from sayso.tools.copies import detached
+from sayso.tools.display import Display
 from sayso.tools.inputs import Inputs, JsonSchema
-from sayso.tools.picture import Picture
 from sayso.tools.refusal import unusable
 from sayso.tools.shapes import Schema, Shapes, nodes
 from sayso.tools.showable import obstacles
@@ -35,7 +35,7 @@ class Parameters(NamedTuple):
 
     @classmethod
     def of(cls, model: type[BaseModel]) -> "Parameters":
-        schema = finite(model.model_json_schema(schema_generator=_ForModels))
+        schema = finite(model.model_json_schema(schema_generator=_SchemaForLlms))
         return cls(model.__pydantic_core_schema__, schema, model.model_validate_json)
 
 
@@ -47,7 +47,7 @@ class TypedTool(Tool):
         self._parameters = parameters
         self._inputs = Inputs(self.name, parameters.json_schema)
         shapes = Shapes(parameters.core_schema)
-        self._picture = Picture(shapes)
+        self._display = Display(shapes)
         self._is_lazy = any(node["type"] == "generator" for node in nodes(shapes.root))
         if self.is_gated and (why := next(obstacles(shapes), None)):
             raise unusable(self.name, why)
@@ -57,12 +57,12 @@ class TypedTool(Tool):
         return self._arguments(self._parsed(given), given)
 
     def restore(self, args: dict[str, Any], shown: dict[str, Any]) -> Arguments | None:
-        # An approver's edit comes as both, and none of that may pass a validator by.
+        # After an edit `args` equal `shown`, and nothing in an edit may skip validation.
         if (found := super().restore(args, shown)) or same(args, shown):
             return found
         with suppress(ValueError, InvalidInputError):
             given = self._given(args)
-            self._picture.pin(parsed := self._parsed(given), shown, given)
+            self._display.pin(parsed := self._parsed(given), shown, given)
             if same((found := self._arguments(parsed, given)).shown, shown):
                 return found
         return None
@@ -71,7 +71,7 @@ class TypedTool(Tool):
         return self._inputs.read(args)
 
     def _arguments(self, parsed: Any, given: dict[str, Any]) -> Arguments:
-        return Arguments(self._values(parsed), self._picture.of(parsed, given))
+        return Arguments(self._values(parsed), self._display.of(parsed, given))
 
     def _values(self, parsed: Any) -> dict[str, Any]:
         if isinstance(parsed, BaseModel):
@@ -93,7 +93,7 @@ class TypedTool(Tool):
         raise found or InvalidInputError(self._inputs.what, {"": f"{count:,} values are wrong"})
 
 
-class _ForModels(GenerateJsonSchema):
+class _SchemaForLlms(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def dataclass_field_schema(self, schema: core_schema.DataclassField) -> JsonSchemaValue:

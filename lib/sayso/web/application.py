@@ -33,7 +33,7 @@ from sayso.web.auth.forgery import refuse_if_forged
 from sayso.web.auth.sign_in import SignIn, bearer
 from sayso.web.bodies import answer, refusal, status_of
 from sayso.web.page import Page
-from sayso.web.page_routes import page_routes
+from sayso.web.page.routes import page_routes
 from sayso.web.site import require_sign_in_settings, signed_in
 
 #: Health is public, so it asks the store no more often than this.
@@ -120,8 +120,8 @@ class App(Starlette):
                 await self._threads.store.read("health")
                 self._store_health = (time.monotonic(), None)
             except StoreError as error:
-                self._note(error)
-            # While health is bad, a load balancer sends no turn that would try it again.
+                self._log_failure(error)
+            # A load balancer sends an unhealthy instance no requests, so only this can retry it.
             await self._threads.config.lifespan.try_again()
         lifespan_problem = self._threads.config.lifespan.problem if self._threads else None
         missing = [*self.missing, *filter(None, (self._store_health[1], lifespan_problem))]
@@ -131,7 +131,7 @@ class App(Starlette):
         require_sign_in_settings(request)
         secret = (self._cron_secret or "").encode()
         if not (secret and hmac.compare_digest(bearer(request).encode(), secret)):
-            refuse_if_forged(request)  # The one GET that sets work going.
+            refuse_if_forged(request)  # GETs are not checked, but this one starts work.
             _, principal = await signed_in(request)
             if not principal.holds("admin"):
                 raise ForbiddenError("The sweep takes `Bearer $CRON_SECRET`, or an admin.")
@@ -150,7 +150,7 @@ class App(Starlette):
         if not isinstance(error, SaysoError):
             return refusal(UnexpectedError.logged("The request failed", error))
         if status_of(error) >= 500:
-            self._note(error)
+            self._log_failure(error)
         return refusal(error)
 
     def _other_methods(self, request: Request) -> set[str]:
@@ -162,7 +162,7 @@ class App(Starlette):
             for method in route.methods or ()
         }
 
-    def _note(self, error: SaysoError) -> None:
+    def _log_failure(self, error: SaysoError) -> None:
         logger.error("%s: %s", error.code, error.message)
         if isinstance(error, StoreError):
             self._store_health = (time.monotonic(), error.message)

@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso import errors
-from sayso.data import MAX_DEPTH, MAX_VALUES, excess_in, invalid, parse_json, plain
+from sayso.data import MAX_DEPTH, MAX_VALUES, excess_in, invalid, parse_json
 from sayso.errors import BadRequestError, SaysoError, TooLargeError
+from sayso.protocols.fields import within_depth
 
 MAX_BODY_BYTES = 4_000_000
 
@@ -18,7 +19,7 @@ PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 Body = TypeVar("Body", bound=BaseModel)
 
-#: The first that fits.
+#: An error has the status of the first of these classes that it belongs to.
 _STATUSES: dict[type[SaysoError], int] = {
     errors.InvalidInputError: 422,
     errors.TooLargeError: 413,
@@ -58,15 +59,13 @@ async def read_object(request: Request, max_values: int = MAX_VALUES) -> dict[st
 async def read_model(request: Request, model: type[Body]) -> Body:
     parsed = await read_object(request)
     try:
-        return model.model_validate(plain(parsed), strict=True)
+        return model.model_validate(within_depth(parsed), strict=True)
     except ValidationError as error:
         raise BadRequestError(invalid("Invalid body", error).message) from None
-    except ValueError as error:
-        raise BadRequestError(f"The body can't be read: {error}.") from None
 
 
 async def refuse_body(request: Request) -> None:
-    """For what acts on a whole thing. A field that was meant to narrow it must not be ignored."""
+    """For deletions: a body may be meant to narrow one, and so must not be ignored."""
     if (await _read(request)).strip() not in (b"", b"{}", b"null"):
         raise BadRequestError("This takes no body: it acts on all that its address names.")
 

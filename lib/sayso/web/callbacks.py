@@ -6,8 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from sayso.conversation.big_values import text_of
-from sayso.data import MAX_HISTORY_VALUES
+from sayso.data import MAX_HISTORY_VALUES, text_of
 from sayso.protocols.fields import within_depth
 from sayso.web.bodies import answer, read_json
 from sayso.web.site import parameter, require_sign_in_settings, site

@@ -142,7 +142,7 @@ async def _reading(request: Request, *takes: str) -> Reading:
 
 def _stream(request: Request, thread_id: str, watch: Watch) -> Response:
     link = link_under(request, "chat", thread_id)
-    # Of a decision that came too late, the stream shows what really happened instead.
+    # A decision that came too late is no error here: the stream shows what happened instead.
     told = (error for error in watch.refusals.values() if error.code in ("forbidden", "edited"))
     return WatchResponse(watch, VercelProtocolHandler().encode, HEADERS, link, next(told, None))
 

@@ -9,7 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso.conversation import attachments
-from sayso.conversation.big_values import put_back, text_of
+from sayso.conversation.big_values import put_back
+from sayso.data import text_of
 from sayso.errors import NotFoundError
 from sayso.ids import iso, now
 from sayso.messages import Message

@@ -49,12 +49,12 @@ class _Linkify(LinkifyIt):  # type: ignore[misc]
 
     def match(self, text: str) -> Any:
         found = super().match(_END_OF_LINK.sub(" ", text)) or []
-        # Or `main.py` and `notes.md` would be links to Paraguay and Moldova.
+        # Otherwise `main.py` and `notes.md` would be links to Paraguay and Moldova.
         return [each for each in found if each.schema or each.raw.lower().startswith("www.")]
 
 
 def _watch_clock(state: StateBlock | StateInline, *_: Any) -> bool:
-    """A rule that matches nothing. A few lines can describe a table of 65,000 empty cells."""
+    """A rule that only checks the time, since a few lines can make a table of 65,000 cells."""
     if time.thread_time() > state.env["deadline"]:
         raise _OutOfTimeError
     return False
@@ -74,7 +74,7 @@ def _emphasis_among_wide_letters(state: StateInline, silent: bool) -> bool:
 
 
 def _rank_headings(state: StateCore) -> None:
-    """Below the page's own, with no level skipped. Each keeps the size that it was given."""
+    """Put headings below the page's own, with no level skipped. A class keeps each one's size."""
     above: list[int] = []
     for token in state.tokens:
         if token.type == "heading_open":
@@ -127,7 +127,7 @@ def _code(renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> str:
 
 
 def _list_item(renderer: Any, tokens: Sequence[Token], at: int, *context: Any) -> str:
-    """A task's box has a name, which the library's own lacks."""
+    """Gives a task's checkbox a name for screen readers, which the library's own lacks."""
     opening: str = renderer.renderToken(tokens, at, *context)
     if "checked" not in tokens[at].meta:
         return opening

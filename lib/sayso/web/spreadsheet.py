@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sayso.conversation.big_values import text_of
+from sayso.data import text_of
 
 Row = Mapping[str, Any]
 
@@ -49,7 +49,7 @@ def with_other(row: Row, columns: Sequence[str]) -> Row:
 
 
 def without_controls(text: str) -> str:
-    """Each is written as JSON would escape it."""
+    """Control characters are written as JSON would escape them."""
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 from itertools import cycle as in_turn
 
-from sayso.web import linking
+from sayso.web.page import linking
 from tests.bench.wide import jobs
 from tests.bench.wide.agent import agent
 from tests.bench.wide.growth import Job

@@ -28,7 +28,7 @@ _UNFINISHED = events.ErrorEvent(
 
 
 class OpenAIProtocolHandler(ProtocolHandler):
-    """`withheld` has the ids of hooks that the client has done all it can about.
+    """`withheld` has the ids of hooks that the client has answered, and is not to be asked again.
 
     `agents_of` gives the name and task of each sub-agent that a hook is inside.
     """
@@ -108,7 +108,7 @@ class OpenAIProtocolHandler(ProtocolHandler):
                 name = self._names.get(event.tool_call_id, "A tool")
                 yield self._aside(f"{name}: {event.tool_output}")
             case events.HookEvent():
-                self._note(event.hook)
+                self._track(event.hook)
             case events.DataEvent(data_type="notice", data={"message": str(notice)}, id=None):
                 self._notices.append(notice)
                 if notice_code(event) == "invalid_output":
@@ -129,7 +129,7 @@ class OpenAIProtocolHandler(ProtocolHandler):
                 self._is_done = True
                 yield DONE
 
-    def _note(self, hook: Wait) -> None:
+    def _track(self, hook: Wait) -> None:
         # An edit gives an approval a new id, so it is known by its call.
         key = hook.tool_call_id if hook.kind == "approval" else hook.hook_id
         if hook.status == "pending":

@@ -10,9 +10,10 @@ _BOUNDARIES = (events.StepStartEvent, events.MessageEndEvent, events.StreamEndEv
 
 
 class Retractions:
-    """Drops the words of a step that broke off or was corrected. Any that are out keep their mark.
+    """Drops the text of a step that broke off or was corrected.
 
-    With `whole_steps`, none goes out before its step is known to stand.
+    If some of it has been sent, the mark that says so is sent too. With `whole_steps`, no text is
+    sent until its step has ended well.
     """
 
     def __init__(self, *, whole_steps: bool) -> None:

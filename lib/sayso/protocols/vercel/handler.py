@@ -99,11 +99,11 @@ class VercelProtocolHandler(ProtocolHandler):
         yield _of_call("tool-input-available", event.tool_call_id, **fields)
 
     def _output(self, event: events.ToolOutputEvent) -> Iterator[Wire]:
-        id, output, failed = event.tool_call_id, event.tool_output, event.status != "ok"
+        id, output = event.tool_call_id, event.tool_output
         self._arriving.pop(id, None)
         if event.status in ("denied", "expired", "superseded"):
             yield _of_call("tool-output-denied", id)
-        elif failed:
+        elif event.status != "ok":
             yield _of_call("tool-output-error", id, errorText=str(output))
         else:
             yield _of_call("tool-output-available", id, output=output)

@@ -1,4 +1,4 @@
-"""JSON that JavaScript would misread, rewritten so that `useChat` shows it truly."""
+"""JSON that JavaScript would misread, rewritten so that `useChat` shows it correctly."""
 
 import re
 from typing import Any

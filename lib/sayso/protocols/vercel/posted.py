@@ -64,17 +64,14 @@ def parse_request(body: Mapping[str, Any]) -> ChatRequest:
 
 
 def to_chat_messages(posted: Sequence[Mapping[str, Any]]) -> list[Message]:
-    """The users' messages and the assistant's text. Anything else is not believed."""
+    """The users' messages and the assistant's text. Nothing else that is posted is trusted."""
     messages = []
     for message in posted:
         if message.get("role") == "user":
             messages.append(_user_message(message))
         elif message.get("role") == "assistant":
-            texts = [
-                fields.text(p, "text", "a text part")
-                for p in _parts(message)
-                if p["type"] == "text"
-            ]
+            said = (part for part in _parts(message) if part["type"] == "text")
+            texts = [fields.text(part, "text", "a text part") for part in said]
             if any(texts):
                 parts = tuple(TextPart(text=text) for text in texts)
                 messages.append(Message(id=_id(message), role="assistant", parts=parts))
@@ -97,10 +94,8 @@ def _user_message(message: Mapping[str, Any]) -> Message:
             text = fields.text(part, "text", "a text part")
             parts += [TextPart(text=text)] if text.strip() else []
         elif part["type"] == "file":
-            url, kind = (
-                fields.text(part, "url", "a file part"),
-                fields.optional_text(part, "mediaType"),
-            )
+            url = fields.text(part, "url", "a file part")
+            kind = fields.optional_text(part, "mediaType")
             parts.append(attachment(url, kind or "", fields.optional_text(part, "filename")))
         elif part["type"].startswith("data-"):
             name = fields.text(part, "type", "a part").removeprefix("data-")

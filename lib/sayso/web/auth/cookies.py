@@ -1,4 +1,4 @@
-"""The page's cookies: a signed one that stands for a key, and the person that `sayso dev` plays."""
+"""The page's cookies: a signed one that stands for a key, and `sayso dev`'s local person."""
 
 import hmac
 import time
@@ -42,11 +42,11 @@ class Sessions:
         return {_label(digest): digest for digest in self._keys.holders}
 
 
-def playing(name: str, roles: list[str]) -> str:
+def local_cookie(name: str, roles: list[str]) -> str:
     return urlencode({"name": name, "role": roles}, doseq=True)
 
 
-def played(cookie: str) -> Principal:
+def local_person(cookie: str) -> Principal:
     """Unsigned, since whoever can reach `sayso dev` already holds every role."""
     fields = parse_qs(cookie)
     if "name" not in fields:

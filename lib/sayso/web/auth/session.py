@@ -44,14 +44,14 @@ async def read(request: Request) -> Response:
 
 async def begin(request: Request) -> Response:
     sign_in = site(request).sign_in
-    # Or another site could sign a visitor in as its own person, and read what they then type.
+    # Otherwise another site could sign a visitor in to its own account, and read what they type.
     refuse_if_forged(request)
     given = await read_model(request, Credentials)
     if sign_in.is_local:
         if not given.name.strip():
             raise BadRequestError("Give the local person a `name`.")
         roles = re.findall(r"[^\s,+]+", given.roles)
-        return _with_cookie(request, cookies.playing(given.name.strip(), roles))
+        return _with_cookie(request, cookies.local_cookie(given.name.strip(), roles))
     if session := sign_in.sessions and sign_in.sessions.begin(given.key):
         return _with_cookie(request, session)
     raise UnauthenticatedError("That key isn't one of this app's. Check that you copied all of it.")

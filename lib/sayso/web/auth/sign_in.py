@@ -36,7 +36,7 @@ class SignIn:
         if request.method not in ("GET", "HEAD"):
             refuse_if_forged(request)
         if self.is_local:
-            return cookies.played(cookies.read(request))
+            return cookies.local_person(cookies.read(request))
         # A caller who sends a token means that token, and not whoever is signed in to the page.
         session = "" if token else cookies.read(request)
         if self.sessions and (holder := self.sessions.holder_of(session)):

@@ -9,8 +9,8 @@ from sayso.principal import Principal
 from sayso.protocols.openai import parse_request
 from sayso.threads import Threads
 from sayso.web.bodies import read_object
+from sayso.web.completions.contents import Contents
 from sayso.web.completions.responses import respond
-from sayso.web.completions.share import Share
 from sayso.web.completions.submitting import finish_later_reply, submit_answers, submit_prompt
 
 
@@ -26,7 +26,7 @@ async def complete(request: Request, threads: Threads, principal: Principal) -> 
         is_retry = request.headers.get("x-stainless-retry-count", "0").strip() != "0"
         watch = await submit_prompt(threads, principal, asked, is_retry=is_retry)
     await finish_later_reply(threads, principal, watch, asked)
-    return respond(Share(watch, asked, is_typed=is_typed), threads.config.app)
+    return respond(Contents(watch, asked, is_typed=is_typed), threads.config.app)
 
 
 def _check_tools(names: list[str], declared: set[str]) -> None:

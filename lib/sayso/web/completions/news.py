@@ -51,29 +51,30 @@ class News:
                 self.chain.append(later)
 
     def before(self) -> list[Piece]:
-        """What no other completion has told, back to the last message that came another way."""
+        """Earlier replies' news that is still untold, back to the last prompt from outside /v1."""
         earlier = list(takewhile(lambda id: id != self._reply_id, self._prompts))
-        ours = list(takewhile(self._came_this_way, reversed(earlier)))[::-1]
+        ours = list(takewhile(self._came_through_v1, reversed(earlier)))[::-1]
         cut = [id for id in self._reported if id not in self._prompts]
         pieces = self._pieces([*cut, *ours]) if self._thread.ballots else []
         return [piece for piece in pieces if self.told_in(piece) in (None, self._reply_id)]
 
     def own(self) -> list[Piece]:
+        """The news of this reply and of its later replies."""
         return self._pieces(self.chain)
 
     def after(self) -> list[Piece]:
         """Its own later replies, and any others that came before the next message."""
-        adjacent = takewhile(lambda id: id in self._reported, self._since())
+        adjacent = takewhile(lambda id: id in self._reported, self._replies_since())
         return self._pieces(dict.fromkeys([*adjacent, *self.chain[1:]]))
 
     def told_in(self, piece: Piece) -> str | None:
-        """The reply whose completion had it. A client that cuts that one loses this too."""
+        """The reply whose completion delivered it. None if the client has since cut that reply."""
         reply_id = self._thread.delivered.get(piece.id)
         return reply_id if reply_id in self._prompts else None
 
     def waits(self) -> list[tuple[Message, Wait]]:
-        """With their steps, its own first. The last prompt's has all that are the owner's too."""
-        thread, is_last = self._thread, all(id in self._reported for id in self._since())
+        """Its open waits and their steps. The last reply also gets any that ask the owner."""
+        thread, is_last = self._thread, all(id in self._reported for id in self._replies_since())
         waits = ((thread.history.step_of(wait.hook_id), wait) for wait in thread.undecided())
         ours = (
             (step, wait)
@@ -118,10 +119,10 @@ class News:
         is_over = not thread.is_replying and thread.ending != "failed"
         return thread.reply_id if thread.is_reporting and not is_over else None
 
-    def _since(self) -> list[str]:
+    def _replies_since(self) -> list[str]:
         return list(takewhile(lambda id: id != self._reply_id, reversed(self._prompts)))[::-1]
 
-    def _came_this_way(self, reply_id: str) -> bool:
+    def _came_through_v1(self, reply_id: str) -> bool:
         return reply_id in self._reported or self._prompts[reply_id].startswith(PREFIX)
 
     def _pieces(self, reply_ids: Iterable[str]) -> list[Piece]:
@@ -137,7 +138,7 @@ class News:
         for step in (step for step in history.reply(reply_id) if step.format > 1):
             if is_news and _is_part_of_the_answer(step):
                 yield Piece(step.id, step.text, False, reply_id)
-            if any(map(self._was_settled_without_them, step.hooks)):
+            if any(map(self._was_settled_elsewhere, step.hooks)):
                 is_news = True
                 roots = ((call, history.root_of(call.id)) for call in calls_of(step))
                 yield from self._endings(
@@ -159,10 +160,10 @@ class News:
     def _endings(self, calls: Iterable[Call], reply_id: str) -> Iterator[Piece]:
         for call in calls:
             text = ending_of(call, for_a_guest=self._for_a_guest)
-            if text and any(map(self._was_settled_without_them, call.waits)):
+            if text and any(map(self._was_settled_elsewhere, call.waits)):
                 yield Piece(call.id, text, True, reply_id)
 
-    def _was_settled_without_them(self, wait: Wait) -> bool:
+    def _was_settled_elsewhere(self, wait: Wait) -> bool:
         ballot = self._thread.ballot(wait)
         if ballot.verdict is None:
             return False

@@ -1,8 +1,8 @@
 """Which turn a request belongs to. These clients name no message, and often no thread.
 
-A prompt is known by its request's digest. Each time that it is asked is numbered, and has a message
-id of its own. Many end users may share one key and one first message, so a request joins the
-latest asking only if it is marked as a retry, or names its conversation.
+A prompt is known by its request's digest. Each use of it is numbered, which gives it its own
+message id. Many end users may share one key and one first message, so a request joins the latest
+use only if it is marked as a retry, or names its conversation.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from sayso.threads import Threads, access
 from sayso.threads.state import Thread
 from sayso.threads.views import View
 from sayso.threads.watch import Watch
-from sayso.web.completions.following import addition_to
+from sayso.web.completions.matching import addition_to
 from sayso.web.completions.news import PREFIX, News
 
 #: How long after a turn's end an SDK's own retry gets its answer. A retry's first try may never
@@ -34,7 +34,9 @@ UNDELIVERED_SECONDS = 900
 _MAX_IDS_TRIED = 8
 
 
-class Asking(NamedTuple):
+class Use(NamedTuple):
+    """One time that a request was made, as its thread has stored it."""
+
     thread: Thread
     message: Message
 
@@ -44,19 +46,19 @@ async def submit_prompt(
 ) -> Watch:
     thread_id, thread = await _named_thread(threads, principal, asked)
     if thread_id is None:
-        made, number = await _askings_in_own_threads(threads, principal, asked.digest)
+        uses, number = await _uses_in_own_threads(threads, principal, asked.digest)
     else:
-        made = _askings_in(thread, asked.digest) if thread else []
-        number = len(made)
-    latest = max(reversed(made), key=lambda asking: asking.message.created_at, default=None)
-    if latest and latest.thread.id and (is_retry or thread_id) and _is_joined(latest, is_retry):
+        uses = _uses_in(thread, asked.digest) if thread else []
+        number = len(uses)
+    latest = max(reversed(uses), key=lambda use: use.message.created_at, default=None)
+    if latest and latest.thread.id and (is_retry or thread_id) and _should_join(latest, is_retry):
         return await threads.submit(
             principal, latest.thread.id, Prompt(latest.message), asked.extra
         )
     parts, earlier, instead_of = addition_to(thread, asked)
     is_own = not (is_retry or thread_id)
     while True:
-        message = Message(id=_asking_id(asked.digest, number), role="user", parts=parts)
+        message = Message(id=_message_id(asked.digest, number), role="user", parts=parts)
         prompt = Prompt(message, earlier=earlier, instead_of=instead_of, must_be_new=is_own)
         try:
             id = message.id if thread_id is None else thread_id
@@ -84,8 +86,8 @@ async def submit_answers(threads: Threads, owner: Principal, asked: CompletionRe
             decisions.append(answer._replace(approval_id=id))
     sent = Continuation(thread.history.step_of(wait.hook_id).reply_id, decisions, results)
     watch = await threads.submit(owner, thread.id, sent, asked.extra)
-    # For these two the response says who is awaited, or asks again with the edited arguments.
-    # For any other, a 200 would pass for agreement.
+    # After `forbidden` the response says who is awaited, and after `edited` it asks again. After
+    # any other refusal, a 200 would look as if the answer had been taken.
     for refusal in watch.refusals.values():
         if refusal.code not in ("forbidden", "edited"):
             raise refusal
@@ -123,35 +125,33 @@ async def _named_thread(
     return None, None
 
 
-async def _askings_in_own_threads(
+async def _uses_in_own_threads(
     threads: Threads, principal: Principal, digest: str
-) -> tuple[list[Asking], int]:
-    """Some earlier askings, and a number that is free, in about 2 log n reads.
+) -> tuple[list[Use], int]:
+    """Some earlier uses, and a number that is free, in about 2 log n reads.
 
-    The next search takes the same path as far as that number, so it meets the asking made there,
+    The next search takes the same path as far as that number, so it meets the use made there,
     whatever gaps deletion has left.
     """
-    made: list[Asking] = []
+    uses: list[Use] = []
     taken, free = -1, None
     while free is None or free - taken > 1:
         number = max(2 * taken + 1, 0) if free is None else (taken + free) // 2
-        if thread := await _stored(threads, principal, _asking_id(digest, number)):
-            made += _askings_in(thread, digest)
+        if thread := await _stored(threads, principal, _message_id(digest, number)):
+            uses += _uses_in(thread, digest)
             taken = number
         else:
             free = number
-    return made, free
+    return uses, free
 
 
-def _askings_in(thread: Thread, digest: str) -> list[Asking]:
-    prefix = _asking_id(digest, "")
-    return [
-        Asking(thread, message) for message in thread.history.all if message.id.startswith(prefix)
-    ]
+def _uses_in(thread: Thread, digest: str) -> list[Use]:
+    prefix = _message_id(digest, "")
+    return [Use(thread, message) for message in thread.history.all if message.id.startswith(prefix)]
 
 
-def _is_joined(asking: Asking, is_retry: bool) -> bool:
-    thread, message = asking
+def _should_join(use: Use, is_retry: bool) -> bool:
+    thread, message = use
     if message.id not in thread.replies:
         return False
     history, news = thread.history, News(thread, thread.replies[message.id])
@@ -175,5 +175,5 @@ async def _stored(threads: Threads, principal: Principal, thread_id: str) -> Thr
         return None
 
 
-def _asking_id(digest: str, number: int | str) -> str:
+def _message_id(digest: str, number: int | str) -> str:
     return f"{PREFIX}{digest}-{number}"

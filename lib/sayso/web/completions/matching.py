@@ -1,4 +1,4 @@
-"""Following a history that the client has edited.
+"""Matching a posted history, which the client may have edited, with the stored thread.
 
 Its messages have no ids, so the user's are matched with a thread's prompts by what they say. The
 client may have left out the oldest, and may hold some that were refused and never stored.
@@ -15,7 +15,7 @@ from sayso.protocols.openai import CompletionRequest
 from sayso.threads.state import Thread
 from sayso.web.completions.news import PREFIX, News
 
-#: Where the oldest posted message has been said many times, how many of those are tried.
+#: If the oldest posted message was said many times, this many of its places are tried.
 _MAX_STARTS = 8
 
 Key = tuple[str, ...]
@@ -24,7 +24,7 @@ Key = tuple[str, ...]
 class Addition(NamedTuple):
     """What a request does to its thread."""
 
-    #: The new prompt's.
+    #: The new prompt's parts.
     parts: tuple[Part, ...]
     #: The messages to put before it.
     earlier: Sequence[Message] = ()
@@ -66,7 +66,7 @@ class _Histories:
     def __init__(self, prompts: Sequence[Message], asked: CompletionRequest) -> None:
         self._prompts, self._said = prompts, asked.said
         self._stored = [_key(prompt.parts) for prompt in prompts]
-        #: None for the assistant's. The last message is new, whatever it says.
+        #: The assistant's messages are None. The last message is always new, and is left out.
         self._posted = [_key(parts) if role == "user" else None for role, parts in asked.said[:-1]]
         #: Where the user's last messages in a row begin.
         self.unanswered = len(asked.said) - asked.unanswered
@@ -106,7 +106,7 @@ class _Histories:
         )
 
     def _match(self, prompt: Key, at: int) -> tuple[int, bool]:
-        """How far the messages from here say a prompt. Several in a row were stored as one."""
+        """Where the match ends, and whether it is whole. Messages in a row are stored as one."""
         matched = 0
         while matched < len(prompt) and at < len(self._posted):
             key = self._posted[at]

@@ -1,4 +1,4 @@
-"""How a deployer dresses the page."""
+"""The page. `Page` holds a deployer's choices for it, and its files are in web/static."""
 
 import os
 import re

@@ -22,7 +22,7 @@ _MAIN = "main.js"
 @cache
 def sources() -> dict[str, str]:
     """Every file of the page, by its path within the static folder."""
-    folder = Path(__file__).with_name("static")
+    folder = Path(__file__).parents[1] / "static"
     found = (path for kind in ("js", "css", "html", "svg") for path in folder.rglob(f"*.{kind}"))
     return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in sorted(found)}
 

@@ -11,8 +11,7 @@ from urllib.parse import quote, urlsplit
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sayso.web import linking
-from sayso.web.page import Page
+from sayso.web.page import Page, linking
 
 _HEADERS = {
     "cross-origin-opener-policy": "same-origin",
@@ -21,10 +20,12 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
 }
 #: An address holds the files' version, so browsers and CDNs never need to ask for it again.
-_FOR_GOOD = "public, max-age=31536000, s-maxage=31536000, immutable"
+_CACHE_FOREVER = "public, max-age=31536000, s-maxage=31536000, immutable"
 
 
 class Served:
+    """A file that is compressed once, and then served with its ETag."""
+
     def __init__(self, text: str, media_type: str, headers: dict[str, str]) -> None:
         self._plain = text.encode()
         self._compressed = gzip.compress(self._plain, mtime=0)
@@ -67,14 +68,14 @@ def whole_page(page: Page) -> Served:
 
 
 def later_script(version: str, name: str) -> Served | None:
-    """None for a page of another release, whose own modules this one would not fit."""
+    """A module that the page loads on demand. None if the page is of another release."""
     is_known = version == linking.version() and name in linking.later_modules()
     return _later_script(name) if is_known else None
 
 
 @cache
 def _later_script(name: str) -> Served:
-    return Served(linking.later_script(name), "text/javascript", {"cache-control": _FOR_GOOD})
+    return Served(linking.later_script(name), "text/javascript", {"cache-control": _CACHE_FOREVER})
 
 
 def _policy(page: Page, script: str, sheets: list[str]) -> str:

@@ -12,7 +12,7 @@ from sayso.errors import ConfigError
 from sayso.web.page import Page
 
 if TYPE_CHECKING:
-    from sayso.web.document import Served
+    from sayso.web.page.document import Served
 
 
 def page_routes(page: Page | None) -> list[Route]:
@@ -21,7 +21,7 @@ def page_routes(page: Page | None) -> list[Route]:
 
     @cache
     def whole_page() -> "Served":
-        from sayso.web import document
+        from sayso.web.page import document
 
         return document.whole_page(page or Page())
 
@@ -32,7 +32,7 @@ def page_routes(page: Page | None) -> list[Route]:
 
 
 async def _later_script(request: Request) -> Response:
-    from sayso.web import document
+    from sayso.web.page import document
 
     script = document.later_script(**request.path_params)
     if script is None:

@@ -6,12 +6,12 @@ from sayso.settings import text
 from sayso.stores import needing_extra, split_url
 
 
-def create(given: str | None) -> None:
+def create(table: str | None) -> None:
     read_dotenv()
-    scheme, rest = split_url(given or text("SAYSO_STORE") or "")
+    scheme, rest = split_url(table or text("SAYSO_STORE") or "")
     if scheme == "postgresql":
         _in_postgres(f"{scheme}://{rest}")
-    elif scheme == "dynamodb" or (given and not scheme):
+    elif scheme == "dynamodb" or (table and not scheme):
         _in_dynamodb(rest)
     else:
         raise ConfigError(

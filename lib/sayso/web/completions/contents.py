@@ -1,4 +1,4 @@
-"""One request's share of its thread: its news, the steps that it lacks, and what is waited for."""
+"""What one completion tells: the thread's news, the steps that the client lacks, and the waits."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,8 +21,8 @@ from sayso.threads.watch import Watch
 from sayso.web.completions.news import News, Piece, ending_of
 
 
-class Share:
-    """With `is_typed`, the text must stay one answer that a program can parse."""
+class Contents:
+    """Picks and adds to a watch's events. With `is_typed`, the text must stay one JSON answer."""
 
     def __init__(self, watch: Watch, asked: CompletionRequest, *, is_typed: bool) -> None:
         self.watch = watch
@@ -33,11 +33,13 @@ class Share:
         answered = [access.any_wait(thread, id) for id in asked.answers]
         had = {history.step_of(history.root_of(wait.hook_id)).id for wait in answered}
         steps = [step for step in history.steps(watch.reply_id) if step.role == "assistant"]
-        #: How many steps are to begin before the first that the client lacks.
-        self._ahead = max((n + 1 for n, step in enumerate(steps) if step.id in had), default=0) + 1
-        #: Where the messages begin whose tokens this request counts.
+        #: Events are skipped until this many steps have begun, since the client has those.
+        self._to_skip = (
+            max((n + 1 for n, step in enumerate(steps) if step.id in had), default=0) + 1
+        )
+        #: The position of the first message whose tokens this request counts.
         self._since = min((access.seen_up_to(thread, w, thread.owner) for w in answered), default=0)
-        #: The ids of the pieces of news that it has told, and of calls whose end it has.
+        #: The ids of the news and of the calls' results that it has told.
         self._told: set[str] = set()
         self._before = [] if asked.answers else self._news().before()
         self._delivered: tuple[str, ...] = ()
@@ -48,7 +50,7 @@ class Share:
 
     @property
     def withheld(self) -> set[str]:
-        """Asking again for what the client has answered, and can't settle, would be a loop."""
+        """The waits that the client has answered and can't settle. To ask again would loop."""
         thread = self.watch.journal.state
         waits = {wait.hook_id: wait for wait in thread.undecided()}
         named = ((id, waits.get(split_approval_id(id)[0])) for id in self.asked.call_ids)
@@ -75,7 +77,7 @@ class Share:
     def _of(self, burst: Iterable[Event]) -> Iterator[Event]:
         for event in burst:
             if type(event) is events.TextChunkEvent:
-                yield from () if self._ahead else (event,)
+                yield from () if self._to_skip else (event,)
             elif type(event) is events.MessageStartEvent:
                 yield from (event, *map(_notice, self.asked.notices))
                 for piece in self._before:
@@ -83,18 +85,18 @@ class Share:
             elif type(event) is events.MessageEndEvent:
                 yield from self._end(event)
             else:
-                self._ahead -= bool(self._ahead) and type(event) is events.StepStartEvent
+                self._to_skip -= bool(self._to_skip) and type(event) is events.StepStartEvent
                 yield from self._other(event)
 
     def _other(self, event: Event) -> Iterator[Event]:
-        """Of the step that the client answers, it lacks only how the calls ended."""
+        """The client has the step that it is answering, and lacks only how its calls ended."""
         match event:
-            case events.ToolOutputEvent() if self._ahead <= 1:
+            case events.ToolOutputEvent() if self._to_skip <= 1:
                 self._told.add(event.tool_call_id)
                 yield event
-            case events.DataEvent(data_type="request", data={"id": str(id)}) if self._ahead <= 1:
+            case events.DataEvent(data_type="request", data={"id": str(id)}) if self._to_skip <= 1:
                 yield from self._request_to_staff(id)
-            case events.DataEvent() | events.ToolOutputEvent() if self._ahead:
+            case events.DataEvent() | events.ToolOutputEvent() if self._to_skip:
                 pass
             case _:
                 yield event
@@ -142,7 +144,7 @@ class Share:
             yield Aside(text=text, waits_for=id)
 
     def _waits(self, news: News) -> Iterator[Event]:
-        """Those that the reply's own events don't tell of."""
+        """The open waits that the reply's own events don't tell of."""
         view, withheld, asking = self.view, self.withheld, None
         for step, wait in news.waits():
             id = view.thread.as_decided(wait).hook_id
@@ -150,7 +152,7 @@ class Share:
                 state = "waits for staff" if wait.role else "is under way"
                 yield Aside(text=f"Your request {state}.", waits_for=id)
                 continue
-            # A request goes on with one reply, so the client is asked for one's at a time.
+            # A request can continue only one reply, so ask about one reply's waits at a time.
             is_asked = is_asked_of_clients(wait) and id not in withheld
             asking = asking or (step.reply_id if is_asked else None)
             if step.reply_id != self.watch.reply_id and (not is_asked or step.reply_id == asking):

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import SchemaSerializer, SchemaValidator, from_json, to_json, to_jsonable_python
 
-from sayso.data import plain, same
+from sayso.data import plain, same, text_of
 from sayso.tools.shapes import Member, Schema, Shapes
 
 _ABSENT: Any = object()
@@ -24,7 +24,7 @@ class _OpaqueError(ValueError):
     """The value has no JSON form that says all there is to it."""
 
 
-class Picture:
+class Display:
     def __init__(self, shapes: Shapes) -> None:
         self._shapes = shapes
         self._top = shapes.choices(shapes.root)
@@ -66,8 +66,7 @@ class Picture:
         raise _OpaqueError
 
     def _key(self, key: Any) -> str:
-        name = self._any(key, [])
-        return name if isinstance(name, str) else to_json(name).decode()
+        return text_of(self._any(key, []))
 
     def _record(self, value: Any, choices: list[Schema]) -> Schema | None:
         """The schema of the model, dataclass or TypedDict that `value` is, if it is one."""
@@ -94,7 +93,7 @@ class Picture:
     def _fields(self, owner: Any, record: Schema, given: dict[str, Any]) -> dict[str, Any]:
         members, pairs = self._shapes.members(record), []
         for member in members:
-            if (value := _held(owner, member)) is _ABSENT:
+            if (value := _get_field(owner, member)) is _ABSENT:
                 continue
             try:
                 pairs.append((member.key, self._field(value, member)))
@@ -131,9 +130,9 @@ class Picture:
         raise _OpaqueError
 
     def pin(self, parsed: Any, shown: dict[str, Any], given: dict[str, Any]) -> None:
-        """Set the defaults that were made anew to those in `shown`. Nothing in `given` is touched.
+        """Replace the values of default factories with those in `shown`. `given` values stay.
 
-        This is for one that can't be passed as input: the field converts it, or takes none.
+        It is for a default that can't be passed as input, since its field converts or takes none.
         """
         self._pin(parsed, self._top, shown, given)
 
@@ -142,12 +141,12 @@ class Picture:
             self._pin(value.root, self._inside_root(value, choices), shown, given)
         elif isinstance(shown, dict) and (record := self._record(value, choices)):
             for member in self._shapes.members(record):
-                if member.key in shown and (item := _held(value, member)) is not _ABSENT:
+                if member.key in shown and (item := _get_field(value, member)) is not _ABSENT:
                     wanted, source = shown[member.key], _at(given, member.key)
                     if source is _ABSENT and (
                         member.has_factory or member.field.get("init") is False
                     ):
-                        _hold(value, member, self._unconverted(member, wanted, like=item))
+                        _set_field(value, member, self._unconverted(member, wanted, like=item))
                     else:
                         self._pin(item, self._shapes.choices(member.schema), wanted, source)
         elif isinstance(value, Mapping | list | tuple) and isinstance(shown, dict | list):
@@ -188,7 +187,7 @@ def _has_fields(value: Any) -> bool:
     return isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value))
 
 
-def _held(owner: Any, member: Member) -> Any:
+def _get_field(owner: Any, member: Member) -> Any:
     if member.field.get("init_only"):
         return _ABSENT
     if isinstance(owner, dict | BaseModel):
@@ -196,7 +195,7 @@ def _held(owner: Any, member: Member) -> Any:
     return getattr(owner, member.name, _ABSENT)
 
 
-def _hold(owner: Any, member: Member, value: Any) -> None:
+def _set_field(owner: Any, member: Member, value: Any) -> None:
     if isinstance(owner, dict):
         owner[member.name] = value
     else:
