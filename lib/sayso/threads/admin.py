@@ -34,7 +34,7 @@ class Admin:
         """Someone's thread as it stands. The reading is recorded in its audit trail."""
         require_role(reader, "read-chats", to="read another person's thread", owner=owner)
         journal = await self._turns.open(self._keys.thread(owner, thread_id))
-        await journal.commit(lambda write: noting.reading(write, reader))
+        await journal.commit(lambda write: noting.reading(write, reader, owner, thread_id))
         return journal.state
 
     async def audit(

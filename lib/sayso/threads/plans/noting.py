@@ -7,9 +7,9 @@ from sayso.threads.records import Delivered, Notified, Rated, Read
 from sayso.threads.write import Write
 
 
-def reading(write: Write, reader: Principal) -> None:
+def reading(write: Write, reader: Principal, owner: Principal, thread_id: str) -> None:
     if write.thread.id is None:
-        raise NotFoundError("That person has no thread with this id.")
+        raise NotFoundError(f"{owner.id!r} has no thread {thread_id!r}.")
     write.add(Read(by=reader.bare))
 
 
