@@ -168,10 +168,9 @@ class OtelSpan(Span):
             self._span.set_attributes(_content("gen_ai.tool.call.result", result.output))
 
     def turn_ended(self, summary: Mapping[str, Any]) -> None:
-        own = {f"sayso.{name}": summary[name] for name in ("outcome", "tenant", "message_id")}
-        self._span.set_attributes(
-            _non_empty(own | _model(summary["model"]) | _usage(summary["usage"]))
-        )
+        attributes = {f"sayso.{key}": summary[key] for key in ("outcome", "tenant", "message_id")}
+        attributes |= _model(summary["model"]) | _usage(summary["usage"])
+        self._span.set_attributes(_non_empty(attributes))
         if summary["error"]:
             self.fail(summary["error"])
 

@@ -43,9 +43,8 @@ def check(name: str | None, platform: str | None) -> None:
 def _passes(name: str | None, platform: str | None) -> bool:
     read_dotenv()
     if platform:
-        os.environ[PLATFORM_VARIABLES[platform]] = (
-            text(PLATFORM_VARIABLES[platform]) or "sayso-check"
-        )
+        variable = PLATFORM_VARIABLES[platform]
+        os.environ[variable] = text(variable) or "sayso-check"
     # The app would log its missing settings, and the report lists them anyway.
     logger.addHandler(logging.NullHandler())
     try:

@@ -88,9 +88,8 @@ class ChatModel(HttpModel):
             asked = _function(name=history.wire_name(call), arguments=to_json(call.args).decode())
             state = call.state if is_ours and call.state else {}
             said.setdefault("tool_calls", []).append({"id": call_id, **asked, **state})
-            sent.append(
-                {"role": "tool", "tool_call_id": call_id, "content": history.result_text(call)}
-            )
+            result = history.result_text(call)
+            sent.append({"role": "tool", "tool_call_id": call_id, "content": result})
         if self._is_gemini and step.calls and "reasoning_details" not in said:
             said["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
         return sent

@@ -11,12 +11,10 @@ from sayso.errors import ConfigError, MissingSettingError, StoreError
 from sayso.settings import text
 from sayso.stores import threaded
 from sayso.stores.kv import KvStore, info_field, refusal
-from sayso.stores.threaded import PerProcess, TransientError, unanswered
+from sayso.stores.threaded import THREAD_NAME, PerProcess, TransientError, unanswered
 
 # httpx logs each request at INFO, which Vercel's runtime shows. A turn makes several.
-logging.getLogger("httpx").addFilter(
-    lambda record: threaded.THREAD_NAME not in str(record.threadName)
-)
+logging.getLogger("httpx").addFilter(lambda record: THREAD_NAME not in str(record.threadName))
 
 
 class UpstashStore(KvStore):

@@ -87,9 +87,7 @@ class MethodTool(Generic[P, R]):
     def __init__(self, method: Any, **options: Unpack[NamedToolOptions]) -> None:
         self._method = method
         unbound = method.__func__ if isinstance(method, classmethod) else method
-        self._template: FunctionTool[P, R] = FunctionTool(
-            types.MethodType(unbound, self), **options
-        )
+        self._shared: FunctionTool[P, R] = FunctionTool(types.MethodType(unbound, self), **options)
         self.__wrapped__ = unbound
 
     @overload
@@ -99,7 +97,7 @@ class MethodTool(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None, /) -> Any:
         if instance is None and not isinstance(self._method, classmethod):
             return self
-        bound = copy.copy(self._template)
+        bound = copy.copy(self._shared)
         bound._wrap(self._method.__get__(instance, owner))
         return bound
 
@@ -108,7 +106,7 @@ class MethodTool(Generic[P, R]):
         return result
 
     def __repr__(self) -> str:
-        return f"<the method {self._template.name}, which must be taken from an instance>"
+        return f"<the method {self._shared.name}, which must be taken from an instance>"
 
 
 class _Method(Protocol[P, _R_co]):

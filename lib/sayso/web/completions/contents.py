@@ -34,9 +34,7 @@ class Contents:
         had = {history.step_of(history.root_of(wait.hook_id)).id for wait in answered}
         steps = [step for step in history.steps(watch.reply_id) if step.role == "assistant"]
         #: Events are skipped until this many steps have begun, since the client has those.
-        self._to_skip = (
-            max((n + 1 for n, step in enumerate(steps) if step.id in had), default=0) + 1
-        )
+        self._skips = 1 + max((n for n, step in enumerate(steps, 1) if step.id in had), default=0)
         #: The position of the first message whose tokens this request counts.
         self._since = min((access.seen_up_to(thread, w, thread.owner) for w in answered), default=0)
         #: The ids of the news and of the calls' results that it has told.
@@ -77,7 +75,7 @@ class Contents:
     def _of(self, burst: Iterable[Event]) -> Iterator[Event]:
         for event in burst:
             if type(event) is events.TextChunkEvent:
-                yield from () if self._to_skip else (event,)
+                yield from () if self._skips else (event,)
             elif type(event) is events.MessageStartEvent:
                 yield from (event, *map(_notice, self.asked.notices))
                 for piece in self._before:
@@ -85,18 +83,18 @@ class Contents:
             elif type(event) is events.MessageEndEvent:
                 yield from self._end(event)
             else:
-                self._to_skip -= bool(self._to_skip) and type(event) is events.StepStartEvent
+                self._skips -= bool(self._skips) and type(event) is events.StepStartEvent
                 yield from self._other(event)
 
     def _other(self, event: Event) -> Iterator[Event]:
         """The client has the step that it is answering, and lacks only how its calls ended."""
         match event:
-            case events.ToolOutputEvent() if self._to_skip <= 1:
+            case events.ToolOutputEvent() if self._skips <= 1:
                 self._told.add(event.tool_call_id)
                 yield event
-            case events.DataEvent(data_type="request", data={"id": str(id)}) if self._to_skip <= 1:
+            case events.DataEvent(data_type="request", data={"id": str(id)}) if self._skips <= 1:
                 yield from self._request_to_staff(id)
-            case events.DataEvent() | events.ToolOutputEvent() if self._to_skip:
+            case events.DataEvent() | events.ToolOutputEvent() if self._skips:
                 pass
             case _:
                 yield event
