@@ -1,5 +1,8 @@
 """Settings as people paste them. A bad one fails at start-up, and a missing one is asked for."""
 
+import os
+from unittest.mock import patch
+
 import pytest
 
 import sayso as ai
@@ -18,11 +21,12 @@ def start(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def start(**settings):
-        for name, value in {"SAYSO_KEYS": KEYS, "SAYSO_MODEL": "demo", **settings}.items():
-            monkeypatch.setenv(name, value)
+        os.environ.update({"SAYSO_KEYS": KEYS, "SAYSO_MODEL": "demo", **settings})
         return ai.create_app(ai.Agent())
 
-    return start
+    # Not monkeypatch, which would put back the variables of a test's store after that has closed.
+    with patch.dict(os.environ):
+        yield start
 
 
 async def threads_of(app, key):

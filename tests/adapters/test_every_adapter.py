@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_serializ
 import sayso as ai
 from sayso import adapters
 from sayso.errors import ConfigError
-from tests.tools.running import approved, output_of, result_of, started
+from tests.support.tool_runs import approved, output_of, result_of, started
 
 FRAMEWORKS = {
     "langchain": langchain_core.tools.tool,

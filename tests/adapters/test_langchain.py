@@ -9,7 +9,7 @@ from pydantic import BaseModel, field_validator
 
 from sayso.adapters.langchain import tool
 from sayso.errors import ConfigError
-from tests.tools.running import approved, output_of, result_of
+from tests.support.tool_runs import approved, output_of, result_of
 
 
 class Dollars(BaseModel):

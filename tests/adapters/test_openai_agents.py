@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 from sayso.adapters.openai_agents import tool
 from sayso.errors import ConfigError
-from tests.tools.running import approved, output_of, result_of, started
+from tests.support.tool_runs import approved, output_of, result_of, started
 
 
 def pay(ctx: RunContextWrapper[None], amount: int):

@@ -6,7 +6,7 @@ from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext, 
 import sayso as ai
 from sayso.adapters.pydantic_ai import tool
 from sayso.errors import ConfigError
-from tests.tools.running import approved, output_of, result_of, started
+from tests.support.tool_runs import approved, output_of, result_of, started
 
 
 def pay(ctx: RunContext[None], amount: int):

@@ -19,7 +19,7 @@ import openai
 from botocore.awsrequest import AWSResponse
 
 from sayso.conversation.draft import Draft
-from tests.providers.wire import DECODERS, WRITERS, Step
+from tests.support.provider_wires import DECODERS, WRITERS, Step
 
 ASKED = {"model": "m", "stream": True}
 NOWHERE = "http://127.0.0.1"

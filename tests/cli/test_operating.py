@@ -1,28 +1,24 @@
 """`sayso threads`, `audit`, `usage`, `erase` and `backfill`."""
 
 import asyncio
-import io
 import json
 import os
 import signal
 import subprocess
 import sys
 from contextlib import aclosing
-from types import SimpleNamespace
-from unittest.mock import patch
 
 import pytest
 from pydantic import create_model
 
 import sayso as ai
-from sayso.cli import main
 from sayso.stores import open_store
 from sayso.testing import ScriptedModel, call
 from tests.support.docs import blocks
 from tests.support.operating import csv_rows, dump, released_writes
+from tests.support.released import replay
 from tests.support.stores import KINDS, fresh_store
 from tests.threads.as_released import THREADS
-from tests.threads.test_format import replay
 
 ANN, FAY = ai.Principal("ann", source="key"), ai.Principal("fay", ["finance"], source="key")
 SAYSO = [sys.executable, "-m", "sayso"]
@@ -41,35 +37,6 @@ def refund(note: str):
 
 app = ai.create_app(ai.Agent([refund]), name="shop", store=Slow("shop.db"))
 """
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, with `typed` as what the operator types."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("LOGNAME", "olga")
-
-    def run(*arguments, typed=""):
-        code, _ = 0, capsys.readouterr()
-        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
-        with patch.dict(os.environ), patch.object(sys, "path", list(sys.path)):
-            before = {name: sys.modules.pop(name) for name in _project_modules()}
-            try:
-                main(arguments)
-            except SystemExit as stop:
-                code = stop.code
-            finally:
-                for name in _project_modules():
-                    del sys.modules[name]
-                sys.modules.update(before)
-        out, err = capsys.readouterr()
-        return SimpleNamespace(failure=code, out=out, err=err, lines=out.splitlines())
-
-    return run
-
-
-def _project_modules():
-    return [name for name in sys.modules if name.partition(".")[0] in ("api", "shop")]
 
 
 @pytest.fixture

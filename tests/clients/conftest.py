@@ -38,7 +38,7 @@ def http():
 
 @pytest.fixture(scope="session")
 def desk():
-    with Server("tests.clients.served:app", stderr=subprocess.DEVNULL) as server:
+    with Server("tests.support.puppet:app", stderr=subprocess.DEVNULL) as server:
         yield server
 
 
@@ -46,7 +46,7 @@ def desk():
 def brief_desk():
     """Its function may run for three seconds."""
     env = {"SAYSO_TIME_BUDGET_SECONDS": "3"}
-    with Server("tests.clients.served:app", env, stderr=subprocess.DEVNULL) as server:
+    with Server("tests.support.puppet:app", env, stderr=subprocess.DEVNULL) as server:
         yield server
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sayso.errors import BadRequestError
 from sayso.messages import Message
 from sayso.protocols import openai, vercel
-from tests.clients import served as desk
+from tests.support import puppet
 from tests.support.chat import client
 
 PNG = "data:image/png;base64,aGk="
@@ -134,7 +134,7 @@ def test_no_body_is_a_server_error(request):
     path, body = request
 
     async def post():
-        http = client(desk.make(), "fuzz")
+        http = client(puppet.make(), "fuzz")
         await http.post("/api/chat", json={"id": "t", "message": USER})
         return await http.post(path, content=json.dumps(body))
 

@@ -17,8 +17,8 @@ from sayso.messages import ToolResult, user_message
 from sayso.models import ModelRequest
 from sayso.providers import get_model
 from sayso.providers.failures import Rejection, Sent
-from tests.providers.wire import MODELS, WRITERS, Step, cut_at, decode, frame
 from tests.support.needs import ROOT
+from tests.support.provider_wires import MODELS, WRITERS, Step, cut_at, decode, frame
 
 STEP = Step(["Hé", "llo"], ["So", " then"], calls=[("a", "f", ['{"x"', ":1}"]), ("b", "g", [])])
 ODD = [

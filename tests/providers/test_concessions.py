@@ -5,8 +5,8 @@ import pytest
 from sayso.errors import RequestRefusedError
 from sayso.models import ModelSettings, ToolSpec
 from tests.providers.asking import ask, failure
-from tests.providers.wire import MODELS, WRITERS, Step
 from tests.support.model_server import ModelServer, Reply, fails
+from tests.support.provider_wires import MODELS, WRITERS, Step
 
 CODE = {"type": "object", "properties": {"code": {"type": "string", "pattern": "^(?!x)"}}}
 TOOLS = [

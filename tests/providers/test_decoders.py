@@ -10,9 +10,9 @@ from sayso.errors import ModelError
 from sayso.messages import Usage
 from sayso.providers.decoding import SseSplitter
 from tests.providers import fuzz
-from tests.providers.wire import WRITERS, Step, cut_at, decode, event, frame, thought_of
 from tests.support import needs
 from tests.support.model_server import DONE, chunk, sse
+from tests.support.provider_wires import WRITERS, Step, cut_at, decode, event, frame, thought_of
 
 AWKWARD = st.text('a \n\r"\\{}é😀\u2028\u2029\x85\x00', max_size=12)
 PLACES = st.lists(st.integers(0, 3000), max_size=8)

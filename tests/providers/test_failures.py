@@ -13,8 +13,8 @@ from sayso.errors import (
 )
 from sayso.messages import FilePart
 from tests.providers.asking import ask, failure
-from tests.providers.wire import MODELS, Step, event, frame
 from tests.support.model_server import DONE, KEY, ModelServer, Reply, chunk, fails, sse
+from tests.support.provider_wires import MODELS, Step, event, frame
 from tests.support.strict_providers import PROVIDERS, StrictProvider
 
 OVER_A_MINUTES_TOKENS = "Request too large for m in organization org-1 on tokens per min (TPM)"

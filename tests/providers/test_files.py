@@ -9,7 +9,7 @@ from sayso.messages import FilePart, user_message
 from sayso.models import ModelRequest
 from sayso.protocols.attachments import attachment
 from sayso.providers import get_model
-from tests.providers.wire import MODELS
+from tests.support.provider_wires import MODELS
 
 JPEG = b"\xff\xd8\xff\xe0\0\x10JFIF\0"
 HEIC = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic"

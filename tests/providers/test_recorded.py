@@ -11,10 +11,10 @@ from sayso.messages import ToolResult, user_message
 from sayso.models import ModelRequest
 from sayso.providers import get_model
 from sayso.providers.failures import Rejection
-from tests.providers.wire import MODELS, cut_at, decode, thought_of
 from tests.support import needs
 from tests.support.model_server import ModelServer, Reply
 from tests.support.provider_rules import check_types
+from tests.support.provider_wires import MODELS, cut_at, decode, thought_of
 
 FOUND = sorted((needs.ROOT.parent / "shared/streams").glob("*/*.json"))
 STREAMS = [f"{path.parent.name}/{path.stem}" for path in FOUND] or ["chat/absent"]

@@ -22,9 +22,9 @@ from sayso.messages import (
 )
 from sayso.models import ModelRequest, ModelSettings, ToolSpec
 from sayso.providers import get_model
-from tests.providers.wire import MODELS, WRITERS, Step, decode, frame
 from tests.support.model_server import ModelServer, Reply, chunk, fails
 from tests.support.provider_rules import READERS, Refused, check_order, check_pairing, check_types
+from tests.support.provider_wires import MODELS, WRITERS, Step, decode, frame
 
 TOOLS = [ToolSpec("refund", "", {"type": "object", "properties": {}})]
 HI = user_message("Hi")

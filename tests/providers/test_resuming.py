@@ -12,8 +12,8 @@ from sayso.messages import FilePart, user_message
 from sayso.models import ModelSettings
 from sayso.tools import ToolApproval, tool
 from tests.providers.asking import turn
-from tests.providers.wire import MODELS, WRITERS, Step
 from tests.support.model_server import ModelServer, Reply, chunk, fails
+from tests.support.provider_wires import MODELS, WRITERS, Step
 from tests.support.strict_providers import PROVIDERS, StrictProvider
 
 

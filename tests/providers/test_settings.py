@@ -10,8 +10,8 @@ from sayso.invocation import Invocation
 from sayso.messages import user_message
 from sayso.models import ModelRequest
 from sayso.providers import get_model
-from tests.providers.wire import Step, bedrock
 from tests.support.model_server import ModelServer, Reply, fails
+from tests.support.provider_wires import Step, bedrock
 from tests.support.strict_providers import PROVIDERS, StrictProvider
 
 

@@ -13,8 +13,8 @@ from sayso.messages import user_message
 from sayso.models import ModelRequest, ToolSpec
 from sayso.providers import get_model
 from sayso.providers.tool_schemas import fitted
-from tests.providers.wire import MODELS
 from tests.support.provider_rules import check_schema, tool_schemas
+from tests.support.provider_wires import MODELS
 
 SIMPLEST = {"type", "description", "enum", "anyOf", "items", "properties", "required"}
 

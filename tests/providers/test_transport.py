@@ -19,7 +19,6 @@ from sayso.invocation import Invocation
 from sayso.net import connections
 from sayso.providers import transport
 from tests.providers.asking import ask, failure
-from tests.providers.wire import MODELS, WRITERS, Step
 from tests.support import needs
 from tests.support.model_server import (
     ModelServer,
@@ -29,6 +28,7 @@ from tests.support.model_server import (
     fails,
     says,
 )
+from tests.support.provider_wires import MODELS, WRITERS, Step
 
 
 @pytest.mark.parametrize("wire", MODELS)
@@ -260,7 +260,7 @@ async def test_tls_is_checked_directly_and_through_a_proxy(tmp_path, monkeypatch
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         monkeypatch.setattr(connections, "_pools", {})
-        connections._trusting.cache_clear()
+        connections._ssl_context.cache_clear()
 
     with server, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
         start_afresh(no_proxy="*")
@@ -276,7 +276,7 @@ async def test_tls_is_checked_directly_and_through_a_proxy(tmp_path, monkeypatch
         start_afresh(https_proxy=f"127.0.0.1:{proxy.server_address[1]}", no_proxy="other.test")
         assert [len((await ask(model)).text) for _ in range(2)] == [1_000_000] * 2
         assert proxy.used
-    connections._trusting.cache_clear()
+    connections._ssl_context.cache_clear()
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,9 @@ import pytest
 
 from sayso.stores import open_store
 from tests.support.desk import ok
-from tests.support.released import run_released
+from tests.support.released import replay, run_released
 from tests.support.stores import KINDS, _ministack, fresh_store
 from tests.threads import as_released
-from tests.threads.test_format import replay
 
 ADMIN = "root:admin"
 ERASER = "dpo:erase"

@@ -16,7 +16,8 @@ These options refuse a request as a vendor would, and don't fail the block:
     filtered=["phrase"]     what the input filter refuses
 
 `provider.script` is a list of what to answer the next valid requests with, before the usual:
-a Reply, such as `fails(503)`, or a `wire.Step`. `provider.accepted` lists the requests that passed.
+a Reply, such as `fails(503)`, or a `provider_wires.Step`. `provider.accepted` lists the requests
+that passed.
 """
 
 import json
@@ -24,7 +25,7 @@ import re
 import secrets
 
 from sayso.providers import get_model
-from tests.providers import wire
+from tests.support import provider_wires
 from tests.support.model_server import KEY, ModelServer, Reply, fails
 from tests.support.provider_rules import (
     READERS,
@@ -109,7 +110,7 @@ class StrictProvider(ModelServer):
         if isinstance(step, Reply):
             return step
         self._thoughts[step.signature] = "".join(step.thought)
-        return Reply(list(wire.WRITERS[self.format](step)))
+        return Reply(list(provider_wires.WRITERS[self.format](step)))
 
     def _check_address(self, request):
         paths = {
@@ -140,7 +141,7 @@ class StrictProvider(ModelServer):
                 signature = None
 
     def _step(self, entries):
-        step = wire.Step(thought=["Let me ", "think… "], signature=secrets.token_hex(24))
+        step = provider_wires.Step(thought=["Let me ", "think… "], signature=secrets.token_hex(24))
         results = []
         while entries and entries[-1][1] == "result":
             results.insert(0, entries.pop()[3])

@@ -11,10 +11,10 @@ from sayso.conversation.replay import BROKE_OFF
 from sayso.messages import Part
 from sayso.messages.waits import AnyWait
 from sayso.stores import open_store
-from sayso.stores.base import EMPTY, Entry, Head, Slot
 from sayso.testing import ScriptedModel
 from sayso.threads.records import FORMAT, Batch, Record
 from tests.support.chat import client, make_app
+from tests.support.released import replay
 from tests.support.stores import KINDS, fresh_store
 
 
@@ -40,16 +40,6 @@ def holds(new, old):
         rest = iter(new)
         return all(any(holds(item, wanted) for item in rest) for wanted in old)
     return new == old or (isinstance(old, str) and new == old + BROKE_OFF)
-
-
-async def replay(writes, store):
-    heads = {}
-    for write in writes:
-        key, token = write["key"], write.get("token") or write["batch"]["token"]
-        put = [Entry(Slot(name, at), value.encode()) for name, at, value in write["put"]]
-        drop, head = [Slot(*slot) for slot in write["drop"]], heads.get(key, EMPTY)
-        assert await store.append(key, head, token, json.dumps(write["batch"]).encode(), put, drop)
-        heads[key] = Head(head.position + 1, token)
 
 
 def test_the_sample_has_every_kind_of_record_part_and_wait():

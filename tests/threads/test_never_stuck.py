@@ -17,7 +17,7 @@ from contextlib import ExitStack
 import pytest
 
 import sayso as ai
-from tests.providers import wire
+from tests.support import provider_wires
 from tests.support.chat import Chat, client, make_app
 from tests.support.desk import DAY, Line, ok
 from tests.support.model_server import Reply, fails
@@ -32,7 +32,7 @@ class Obedient(StrictProvider):
     """Makes the calls that the prompt lists, as in "Do pay:1 clerk:pay:2"."""
 
     def _step(self, entries):
-        step = wire.Step(thought=["Hm."], signature=secrets.token_hex(24))
+        step = provider_wires.Step(thought=["Hm."], signature=secrets.token_hex(24))
         _, kind, text, _ = entries[-1]
         orders = re.fullmatch(r"Do (.*)", text.rpartition("\n")[2]) if kind == "text" else None
         for order in orders[1].split() if orders else ():
@@ -150,14 +150,14 @@ class Walk:
         self.deploy()
 
     def _unfinished(self):
-        step = wire.Step(text=["Once ", "upon ", "a ", "time"])
-        return list(wire.WRITERS[self.provider.format](step))[:4]
+        step = provider_wires.Step(text=["Once ", "upon ", "a ", "time"])
+        return list(provider_wires.WRITERS[self.provider.format](step))[:4]
 
     def spoil_next_step(self, chance):
         if self.random.random() < chance:
             empty, only_thought = (
-                wire.Step(),
-                wire.Step(thought=["Hm."], signature=secrets.token_hex(24)),
+                provider_wires.Step(),
+                provider_wires.Step(thought=["Hm."], signature=secrets.token_hex(24)),
             )
             down = fails(503, headers={"retry-after": "60"})
             cut = Reply(self._unfinished(), cut=True)

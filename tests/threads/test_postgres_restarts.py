@@ -12,11 +12,10 @@ from sayso.stores import open_store
 from tests.support.desk import ok, refused, trail, until
 from tests.support.operating import released_writes
 from tests.support.postgres import Postgres
-from tests.support.server import Server
+from tests.support.released import replay
 from tests.support.stores import PASSWORD
+from tests.support.two_servers import two_servers
 from tests.threads.as_released import ANN, make_app
-from tests.threads.test_format import replay
-from tests.threads.test_processes import LEASE, Scene
 
 pytestmark = pytest.mark.xdist_group("postgres-restarts")
 
@@ -36,18 +35,8 @@ def url(request, postgres):
 
 @pytest.fixture(scope="module")
 def servers(url, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("effects")
-    env = {"SAYSO_STORE": url, "DESK_FOLDER": str(folder), "SAYSO_LEASE_SECONDS": str(LEASE)}
-    with contextlib.ExitStack() as stack:
-        yield folder, [stack.enter_context(Server("tests.threads.served:app", env)) for _ in "ab"]
-
-
-@pytest.fixture
-async def scene(servers):
-    scene = Scene(*servers)
-    yield scene
-    for http in scene.clients:
-        await http.aclose()
+    with two_servers("tests.threads.served:app", {"SAYSO_STORE": url}, tmp_path_factory) as servers:
+        yield servers
 
 
 @contextlib.asynccontextmanager

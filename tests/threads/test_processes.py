@@ -1,88 +1,26 @@
 """The promises across two server processes, on each store, under races and signals."""
 
 import asyncio
-import contextlib
 import signal
 import time
 from datetime import datetime
 
 import pytest
 
-from tests.support.chat import Chat, chunks_of, client
+from tests.support.chat import chunks_of
 from tests.support.desk import REFUND, ok, refused, states, status, stop, trail, until
-from tests.support.server import Server
 from tests.support.stores import fresh_store
-
-BOTH = f"lookup() {REFUND}"
-#: Long enough for a busy machine to renew in time, and short enough to wait out.
-LEASE = 2
+from tests.support.two_servers import BOTH, LEASE, two_servers
 
 
 @pytest.fixture(scope="module", params=["sqlite", "dynamodb", "kv", "postgres"])
 def servers(request, tmp_path_factory):
     """Postgres is behind PgBouncer. test_postgres_restarts.py also connects to it directly."""
-    with contextlib.ExitStack() as stack:
-        backend = stack.enter_context(fresh_store(request.param))
-        folder = tmp_path_factory.mktemp("effects")
-        env = {**backend.env, "DESK_FOLDER": str(folder), "SAYSO_LEASE_SECONDS": str(LEASE)}
-        yield folder, [stack.enter_context(Server("tests.threads.served:app", env)) for _ in "ab"]
-
-
-class Scene:
-    """One new thread. `chat` talks to the first server, and `other` to the second."""
-
-    def __init__(self, folder, servers):
-        self.first = servers[0]
-        self.clients = [client(server.url) for server in servers]
-        self.chat = Chat(self.clients[0])
-        self.other = Chat(self.clients[1], self.chat.id)
-        self.folder = folder / self.chat.id
-        self.folder.mkdir()
-
-    def effects(self, place):
-        file = self.folder / place
-        return [int(line) for line in file.read_text().split()] if file.exists() else []
-
-    async def pause(self, prompt=BOTH):
-        (id,) = (await self.chat.say(prompt)).approval_ids
-        self.approval = f"/api/approvals/{id}"
-
-    def vote(self, server, who="ann", granted=True):
-        headers = {"authorization": f"Bearer {who}"}
-        return self.clients[server % 2].post(
-            self.approval, json={"granted": granted}, headers=headers
-        )
-
-    @contextlib.asynccontextmanager
-    async def held(self, place, request):
-        hold = self.folder / f"hold-{place}"
-        hold.touch()
-        task = asyncio.ensure_future(request)
-        try:
-            await until(lambda: self.effects(place))
-            yield task
-        finally:
-            hold.unlink(missing_ok=True)
-            await asyncio.gather(task, return_exceptions=True)
-
-    def restart(self):
-        self.first.kill()
-        self.first.start()
-
-    async def comes_to_rest(self):
-        async def is_idle():
-            return await status(self.other) == "idle"
-
-        await until(is_idle)
-        return await self.other.reload()
-
-
-@pytest.fixture
-async def scene(servers):
-    scene = Scene(*servers)
-    yield scene
-    for http in scene.clients:
-        await http.aclose()
+    with (
+        fresh_store(request.param) as backend,
+        two_servers("tests.threads.served:app", backend.env, tmp_path_factory) as servers,
+    ):
+        yield servers
 
 
 async def test_the_same_approval_twice_pays_once_and_answers_twice(scene):

@@ -40,7 +40,7 @@ from typing_extensions import TypeAliasType, TypedDict
 import sayso as ai
 from sayso.data import same
 from sayso.errors import ConfigError, InvalidInputError
-from tests.tools.running import approved, output_of
+from tests.support.tool_runs import approved, output_of
 
 Cents = Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 import sayso as ai
 from sayso.errors import ConfigError
-from tests.tools.running import approved, output_of, result_of
+from tests.support.tool_runs import approved, output_of, result_of
 
 
 def offered(tool):

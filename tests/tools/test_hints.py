@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import subprocess
-import sys
 from typing import TYPE_CHECKING, Annotated, Literal, Optional
 
 import pytest
@@ -12,8 +10,7 @@ from pydantic import BaseModel
 
 import sayso as ai
 from sayso.errors import ConfigError
-from tests.support.needs import ROOT
-from tests.tools.running import output_of
+from tests.support.tool_runs import output_of
 
 if TYPE_CHECKING:
     import decimal
@@ -81,10 +78,3 @@ def test_returns_later(hint, expected):
 
     deploy.__annotations__["return"] = hint
     assert ai.tool(functools.partial(deploy)).returns_later is expected
-
-
-def test_a_type_checker_still_sees_the_signature():
-    pytest.importorskip("mypy")
-    command = ["-m", "mypy", "--cache-dir", ROOT / ".mypy_cache", "tests/tools/typed_use.py"]
-    checked = subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True)
-    assert checked.returncode == 0, checked.stdout

@@ -9,7 +9,7 @@ import sayso as ai
 from sayso.data import same
 from sayso.tools.results import as_json
 from tests.support.needs import missing
-from tests.tools.running import output_of
+from tests.support.tool_runs import output_of
 
 MASK = "**********"
 

@@ -20,7 +20,7 @@ from pydantic.dataclasses import dataclass as pydantic_dataclass
 import sayso as ai
 from sayso.data import plain, same
 from sayso.tools.results import as_json
-from tests.tools.running import output_of, result_of
+from tests.support.tool_runs import output_of, result_of
 
 MASK = "**********"
 

@@ -5,7 +5,7 @@ import pytest
 
 import sayso as ai
 from sayso.errors import ConfigError
-from tests.tools.running import approved, output_of, result_of
+from tests.support.tool_runs import approved, output_of, result_of
 
 SCHEMA = {
     "type": "object",

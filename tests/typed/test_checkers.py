@@ -23,7 +23,8 @@ def project(tmp_path):
         write_project(f"docs/guides/{guide}.md", tmp_path)
     for package in ("shop", "mysite"):
         (tmp_path / package / "__init__.py").touch()
-    shutil.copy(Path(__file__).with_name("use.py"), tmp_path)
+    for name in ("use.py", "tool_signatures.py"):
+        shutil.copy(Path(__file__).with_name(name), tmp_path)
     return tmp_path
 
 

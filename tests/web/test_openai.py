@@ -13,16 +13,11 @@ from pydantic import BaseModel, Field
 import sayso as ai
 from sayso.conversation.draft import cut
 from sayso.stores.memory import MemoryStore
-from tests.clients import served as desk
-from tests.clients.caller import NO, PATH, YES, Caller, ids, refusal, tool
+from tests.support import puppet
+from tests.support.caller import NO, PATH, YES, Caller, ids, refusal, tool
 from tests.support.chat import chunks_of, client, make_app
 
 pytestmark = pytest.mark.timeout(60)
-
-
-@pytest.fixture
-def ann():
-    return Caller(desk.make())
 
 
 @pytest.fixture
@@ -125,7 +120,7 @@ async def test_a_retry_does_not_get_an_old_answer(ann, later):
 
 async def test_retries_on_two_instances_are_one_turn():
     store = MemoryStore()
-    callers = [Caller(desk.make(store=store), name) for name in [uuid.uuid4().hex] * 2]
+    callers = [Caller(puppet.make(store=store), name) for name in [uuid.uuid4().hex] * 2]
     asked = await asyncio.gather(
         *(c.ask("look:1 pay:2", retries=1) for c in callers for _ in range(5))
     )
@@ -139,7 +134,7 @@ async def test_a_retry_joins_a_running_turn(ann):
     first = await ann.started("Wait hold:1")
     second = asyncio.create_task(ann.ask("Wait hold:1", retries=1))
     await asyncio.sleep(0.02)
-    desk.held[ann.name].set()
+    puppet.held[ann.name].set()
     assert (await first, ann.ran) == (await second, ["hold:1"])
 
 
@@ -159,7 +154,7 @@ async def test_an_answer_that_nobody_got_is_kept_for_a_while(ann, later):
     request = await ann.started("hold:1")
     request.cancel()
     await asyncio.sleep(0.01)
-    desk.held[ann.name].set()
+    puppet.held[ann.name].set()
     await asyncio.wait([request])
     named = {
         "metadata": {
@@ -192,7 +187,7 @@ async def test_a_failed_message_that_the_client_keeps_is_not_said_again(ann):
 
 async def test_a_hand_off_is_an_error_that_the_same_request_mends(monkeypatch):
     monkeypatch.setenv("SAYSO_TIME_BUDGET_SECONDS", "10")  # Less than a second tool's timeout.
-    ann = Caller(desk.make())
+    ann = Caller(puppet.make())
     cut = await ann.post("look:1 | look:2 | look:3")
     assert (refusal(cut), ann.ran) == ((504, "unfinished"), [])
     cut = await ann.post("look:1 | look:2 | look:3", retries=1)
@@ -326,7 +321,7 @@ async def test_the_user_is_told_of_an_unknown_outcome_and_of_a_stop(ann):
     request = await ann.started("hold:1")
     [running, _] = (await ann.http.get("/api/chat")).json()["threads"]
     await ann.http.post(f"/api/chat/{running['id']}/stop")
-    desk.held[ann.name].set()
+    puppet.held[ann.name].set()
     assert (await request)["content"] == "[The turn was stopped.]"
 
 
@@ -335,7 +330,7 @@ async def test_the_apps_own_fields_reach_the_agent():
         shop_name: str = Field(alias="shop")
 
     agent = ai.Agent(instructions=lambda ctx: ctx.context.shop_name)
-    ann = Caller(make_app(agent, desk.Puppet(), context=Context))
+    ann = Caller(make_app(agent, puppet.Puppet(), context=Context))
     assert json.loads((await ann.ask("?", shop="Acme"))["content"])["instructions"] == "Acme"
     assert refusal(await ann.post("?")) == (422, "invalid_input")
     [notice] = (await ann.ask("?", shop="Acme", top_k=5))["notices"]
@@ -358,8 +353,8 @@ class Total(BaseModel):
 @pytest.mark.parametrize("role", ["user", "guest"])
 @pytest.mark.parametrize("way", ["ask", "streamed"])
 async def test_a_typed_answer_that_was_corrected_is_left_out(role, way):
-    ann = Caller(make_app(ai.Agent(output=Total), desk.Puppet()), role=role)
-    asyncio.get_running_loop().call_later(0.1, desk.held[ann.name].set)
+    ann = Caller(make_app(ai.Agent(output=Total), puppet.Puppet()), role=role)
+    asyncio.get_running_loop().call_later(0.1, puppet.held[ann.name].set)
     script = f'Forty ...{ann.name} or so | {{"total":40}}'
     answer = await getattr(ann, way)(script, response_format={"type": "json_object"})
     assert json.loads(answer["content"]) == {"total": 40}
@@ -369,20 +364,20 @@ async def test_a_typed_answer_that_was_corrected_is_left_out(role, way):
 
 async def test_a_sub_agents_correction_takes_nothing_from_the_answer():
     counter = ai.Agent(output=Total).as_tool("count", "Counts.")
-    ann = Caller(make_app(ai.Agent(tools=[counter]), desk.Puppet()))
+    ann = Caller(make_app(ai.Agent(tools=[counter]), puppet.Puppet()))
     answer = await ann.ask('Sure. count[Forty | {"total":40}]')
     assert (answer["content"], answer.get("notices")) == ("Sure. \n\nDone. ", None)
 
 
 @pytest.mark.parametrize("way", ["ask", "streamed"])
 async def test_a_step_that_broke_off_is_left_out_or_marked(way):
-    class Cut(desk.Puppet):
+    class Cut(puppet.Puppet):
         async def generate(self, request, draft):
             draft.text("The total is 4")
             await asyncio.sleep(0.1)
             raise cut()
 
-    ann = Caller(make_app(ai.Agent(), [Cut(), desk.Puppet()]))
+    ann = Caller(make_app(ai.Agent(), [Cut(), puppet.Puppet()]))
     fragment = "The total is 4\n\n[The answer broke off here.]\n\n" * (way == "streamed")
     assert (await getattr(ann, way)("It is 42."))["content"] == f"{fragment}It is 42. "
 
@@ -395,7 +390,7 @@ async def test_a_streamed_retry_has_no_fragment(ann):
 
 @pytest.mark.parametrize("stream", [False, True])
 async def test_a_guest_is_not_told_why_a_turn_failed(stream):
-    guest = Caller(desk.make(), role="guest")
+    guest = Caller(puppet.make(), role="guest")
     failed = await guest.post("look:1 | !", stream=stream)
     assert "could not finish" in failed.text and "down" not in failed.text
     assert stream or (failed.status_code, failed.headers["x-should-retry"]) == (500, "false")

@@ -3,8 +3,7 @@
 import pytest
 
 import sayso as ai
-from tests.clients import served as desk
-from tests.clients.caller import Caller, ids, refusal, tool
+from tests.support.caller import ids, refusal, tool
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -17,11 +16,6 @@ UNREADABLE = [
     {"type": "file", "file": {"file_id": "f"}},
     {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}},
 ]
-
-
-@pytest.fixture
-def ann():
-    return Caller(desk.make())
 
 
 def answered(*prompts):

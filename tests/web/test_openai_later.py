@@ -8,8 +8,8 @@ import pytest
 from pydantic import BaseModel
 
 import sayso as ai
-from tests.clients import served as desk
-from tests.clients.caller import NO, Caller, ids, refusal, tool
+from tests.support import puppet
+from tests.support.caller import NO, Caller, ids, refusal, tool
 from tests.support.chat import make_app
 
 pytestmark = pytest.mark.timeout(60)
@@ -18,13 +18,8 @@ NAMED = {"metadata": {"conversation_id": "t"}}
 
 
 @pytest.fixture
-def ann():
-    return Caller(desk.make())
-
-
-@pytest.fixture
 def guest():
-    return Caller(desk.make(), role="guest")
+    return Caller(puppet.make(), role="guest")
 
 
 @pytest.fixture(params=["ask", "streamed"])
@@ -128,28 +123,28 @@ async def test_news_outlives_a_completion_that_failed(ann):
 async def test_a_repeat_waits_for_a_later_reply_that_is_being_written(ann):
     await ann.ask("job:1", **NAMED)
     await ann.ask("Meanwhile", **NAMED)
-    await ann.app.threads.complete(desk.tokens[ann.name][1], "hold:2")
+    await ann.app.threads.complete(puppet.tokens[ann.name][1], "hold:2")
     while "hold:2" not in ann.ran:
         await asyncio.sleep(0.005)
-    asyncio.get_running_loop().call_later(0.05, desk.held[ann.name].set)
+    asyncio.get_running_loop().call_later(0.05, puppet.held[ann.name].set)
     assert await content(ann, "job:1", **NAMED) == "Report. \n\nDone. "
 
 
 async def test_a_repeat_tries_a_later_reply_that_failed_again():
-    ann = Caller(desk.make(waker=None))
+    ann = Caller(puppet.make(waker=None))
     await ann.ask("job:1", **NAMED)
     await ann.ask("Meanwhile", **NAMED)
-    await ann.app.threads.complete(desk.tokens[ann.name][1], "! Built")
+    await ann.app.threads.complete(puppet.tokens[ann.name][1], "! Built")
     assert (await ann.ask("job:1", **NAMED))["waiting_for"]
     assert await content(ann, "job:1", **NAMED) == "Report. Built "
 
 
 @pytest.mark.parametrize("is_stopped", [False, True])
 async def test_a_repeat_is_told_of_a_later_reply_that_was_given_up(way, is_stopped):
-    ann = Caller(desk.make(waker=None))
+    ann = Caller(puppet.make(waker=None))
     await ann.ask("job:1", **NAMED)
     await ann.ask("Meanwhile", **NAMED)
-    await ann.app.threads.complete(desk.tokens[ann.name][1], "! Built")
+    await ann.app.threads.complete(puppet.tokens[ann.name][1], "! Built")
     await ann.ask("job:1", **NAMED)
     told = "[job has ended, but the agent did not finish telling how. Ask it.]"
     if is_stopped:
@@ -172,7 +167,7 @@ async def test_a_repeat_is_told_of_a_later_reply_that_was_given_up(way, is_stopp
 async def test_a_repeat_is_told_that_the_owner_withdrew_its_wait(
     way, role, script, is_stopped, told
 ):
-    ann = Caller(desk.make(), role=role)
+    ann = Caller(puppet.make(), role=role)
     asked = await ann.ask(script, **NAMED)
     [id] = ids(asked) or asked["waiting_for"]
     await ann.ask("Meanwhile", **NAMED)
@@ -235,7 +230,7 @@ async def test_news_stays_out_of_a_typed_answer():
     class Total(BaseModel):
         total: int
 
-    ann = Caller(make_app(ai.Agent(tools=desk.tools, output=Total), desk.Puppet()))
+    ann = Caller(make_app(ai.Agent(tools=puppet.tools, output=Total), puppet.Puppet()))
     await ann.ask('job:1 | {"total":1}', **NAMED)
     await ann.finish(1)
     answer = await ann.ask('{"total":2}', **NAMED)

@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from starlette.requests import Request
 
-from tests.providers.wire import WRITERS, Step
 from tests.support.model_server import chunk, ending
+from tests.support.provider_wires import WRITERS, Step
 
 #: The last word of every answer, by which a client knows that it has had the whole.
 LAST_WORD = "Done."

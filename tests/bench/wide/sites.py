@@ -16,9 +16,9 @@ import sayso as ai
 from tests.bench.wide.agent import agent, take_tokens
 from tests.bench.wide.model import order
 from tests.bench.wide.talks import Library, Threads, UseChat
-from tests.providers.wire import MODELS
 from tests.support.daemons import at_exit
 from tests.support.model_server import KEY
+from tests.support.provider_wires import MODELS
 from tests.support.server import Server
 from tests.support.stores import fresh_store
 

@@ -7,11 +7,10 @@ from datetime import datetime
 
 import pytest
 
+from tests.support import two_servers as plain
 from tests.support.desk import REFUND, audit, ok, stop, until
-from tests.support.server import Server
 from tests.support.stores import KINDS, fresh_store
 from tests.support.trees import inside
-from tests.threads import test_processes as plain
 from tests.threads.waiting.acts import waits
 
 DEEP_REFUND = inside(REFUND, "helper", "clerk")
@@ -19,12 +18,12 @@ DEEP_REFUND = inside(REFUND, "helper", "clerk")
 
 @pytest.fixture(scope="module", params=KINDS)
 def servers(request, tmp_path_factory):
-    with contextlib.ExitStack() as stack:
-        backend = stack.enter_context(fresh_store(request.param))
-        folder = tmp_path_factory.mktemp("effects")
-        env = {**backend.env, "DESK_FOLDER": str(folder), "SAYSO_LEASE_SECONDS": str(plain.LEASE)}
-        app = "tests.threads.waiting.served:app"
-        yield folder, [stack.enter_context(Server(app, env)) for _ in "ab"]
+    app = "tests.threads.waiting.served:app"
+    with (
+        fresh_store(request.param) as backend,
+        plain.two_servers(app, backend.env, tmp_path_factory) as servers,
+    ):
+        yield servers
 
 
 class Scene(plain.Scene):

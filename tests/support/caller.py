@@ -5,7 +5,7 @@ import json
 import uuid
 
 import sayso as ai
-from tests.clients import served as desk
+from tests.support import puppet
 from tests.support.chat import chunks_of, client
 
 PATH = "/v1/chat/completions"
@@ -15,7 +15,7 @@ YES, NO = '{"approved": true}', '{"approved": false}'
 class Caller:
     def __init__(self, app, name=None, role="user"):
         self.app, self.name = app, name or uuid.uuid4().hex
-        self.http, self.ran = client(app, f"{self.name}:{role}"), desk.ran[self.name]
+        self.http, self.ran = client(app, f"{self.name}:{role}"), puppet.ran[self.name]
 
     async def post(self, *messages, retries=0, **parameters):
         listed = [{"role": "user", "content": m} if isinstance(m, str) else m for m in messages]
@@ -54,7 +54,7 @@ class Caller:
 
     async def finish(self, job, result=""):
         """Call back for a job, and wait for all that follows from it."""
-        await self.app.threads.complete(desk.tokens[self.name][job], result)
+        await self.app.threads.complete(puppet.tokens[self.name][job], result)
         await self.at_rest()
 
     async def at_rest(self):
