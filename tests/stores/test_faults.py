@@ -99,7 +99,7 @@ async def test_a_hung_request_holds_up_no_other(backend, store):
 
 
 async def test_a_connection_that_went_silent_in_a_freeze_is_replaced(backend, monkeypatch):
-    modules = {"dynamodb": "dynamodb_table", "kv": "upstash", "postgres": "postgres_connections"}
+    modules = {"dynamodb": "threaded", "kv": "threaded", "postgres": "postgres_connections"}
     module = modules.get(backend.kind, backend.kind)
     monkeypatch.setattr(f"sayso.stores.{module}.REPLY_SECONDS", 0.3)
     monkeypatch.setattr("sayso.stores.threaded.RETRY_SECONDS", 0.2)
