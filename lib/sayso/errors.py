@@ -31,6 +31,10 @@ class ConfigError(SaysoError):
     code = "bad_configuration"
 
 
+def unusable(tool_name: str, why: str) -> ConfigError:
+    return ConfigError(f"The tool {tool_name!r} can't be used: {why}.")
+
+
 class MissingSettingError(ConfigError):
     """A setting is absent. An app still starts, to tell its callers what to set."""
 

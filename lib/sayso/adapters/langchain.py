@@ -13,11 +13,10 @@ from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
 from pydantic import BaseModel, PydanticUserError
 
 from sayso.adapters.wrapping import Foreign, Values, names_used, wrapped
-from sayso.errors import ToolError
+from sayso.errors import ToolError, unusable
 from sayso.models import ToolSpec
 from sayso.tools.base import NamedToolOptions, Tool
 from sayso.tools.context import ToolContext
-from sayso.tools.refusal import unusable
 from sayso.tools.results import result_of
 from sayso.tools.signature import Signature, name_of
 from sayso.tools.typed import Parameters
@@ -44,9 +43,8 @@ def tool(obj: BaseTool, /, **options: Unpack[NamedToolOptions]) -> Tool:
         why = f"its parameter {injected[0]!r} is injected by LangChain's graph. Read that from a "
         raise unusable(obj.name, why + "RunnableConfig parameter, or write it with ai.tool")
     parameters, schema = None, obj.args_schema or _ONE_STRING
-    if not isinstance(schema, dict) or (
-        obj.args_schema is None and not isinstance(obj, tools.Tool)
-    ):
+    is_inferred = obj.args_schema is None and not isinstance(obj, tools.Tool)
+    if is_inferred or not isinstance(schema, dict):
         configs = [name for name, hint in hints.items() if hint is RunnableConfig]
         parameters = _parameters(obj, without=[*call_ids, *configs])
         schema = parameters.json_schema

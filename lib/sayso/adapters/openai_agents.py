@@ -11,11 +11,10 @@ from pydantic_core import to_json
 
 from sayso.adapters.wrapping import Foreign, Gate, Values, wrapped
 from sayso.data import same
-from sayso.errors import ToolError
+from sayso.errors import ToolError, unusable
 from sayso.models import ToolSpec
 from sayso.tools.base import NamedToolOptions, Tool
 from sayso.tools.context import ToolContext
-from sayso.tools.refusal import unusable
 from sayso.tools.results import as_json, result_of
 from sayso.tools.running import call_off_loop
 from sayso.tools.shapes import nodes, runs_own_code

@@ -11,11 +11,10 @@ from pydantic_ai import exceptions
 from pydantic_core import core_schema
 
 from sayso.adapters.wrapping import Foreign, Values, names_used, wrapped
-from sayso.errors import OutcomeUnknownError, ToolError
+from sayso.errors import OutcomeUnknownError, ToolError, unusable
 from sayso.models import ToolSpec
 from sayso.tools.base import NamedToolOptions, Tool
 from sayso.tools.context import ToolContext
-from sayso.tools.refusal import unusable
 from sayso.tools.results import result_of
 from sayso.tools.running import call_off_loop
 from sayso.tools.signature import Signature, direct, name_of

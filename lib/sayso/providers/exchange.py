@@ -4,13 +4,13 @@ import asyncio
 import ssl
 import time
 from collections.abc import AsyncIterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 import httpcore
 
 from sayso.conversation.draft import cut
 from sayso.errors import ModelError
-from sayso.net.connections import NETWORK_ERRORS, Connection, pool_for
+from sayso.net.connections import NETWORK_ERRORS, Connection, Pool, pool_for
 from sayso.providers.decoding import Decoder
 from sayso.providers.failures import Rejection, endless
 
@@ -64,31 +64,25 @@ class Exchange:
 
     async def _send(self, post: httpcore.Request) -> None:
         pool = await pool_for(post.url)
-        if used := await pool.take_idle():
+        if idle := await pool.take_idle():
             try:
-                return await self._send_on(used, post)
+                return await self._send_on(pool, idle, post)
             except NETWORK_ERRORS:
                 # No answer means that the connection died while idle, as in a frozen function.
                 if self._answered:
                     raise
-            finally:
-                await pool.give_back(used)
-        connection = pool.new()
+        return await self._send_on(pool, pool.new(), post)
+
+    async def _send_on(self, pool: Pool, connection: Connection, post: httpcore.Request) -> None:
         try:
-            await self._send_on(connection, post)
+            async with aclosing(await connection.handle_async_request(post)) as response:
+                self._answered = True
+                assert isinstance(response.stream, AsyncIterable)
+                if response.status != 200:
+                    raise await _rejection(response, response.stream)
+                await self._read(response.stream)
         finally:
             await pool.give_back(connection)
-
-    async def _send_on(self, connection: Connection, post: httpcore.Request) -> None:
-        response = await connection.handle_async_request(post)
-        self._answered = True
-        assert isinstance(response.stream, AsyncIterable)
-        try:
-            if response.status != 200:
-                raise await _rejection(response, response.stream)
-            await self._read(response.stream)
-        finally:
-            await response.aclose()
 
     async def _read(self, chunks: AsyncIterable[bytes]) -> None:
         decoder, events, clock = self._decoder, self._decoder.draft.events, self._loop.time

@@ -186,9 +186,8 @@ class Rejection(Exception):
         named = self.said
         if place := re.search(_PLACE, self._words):
             with suppress(LookupError):
-                named = to_json(
-                    sent.body[place[1]][int(place[2])]["content"][int(place[3])]
-                ).decode()
+                turn = sent.body[place[1]][int(place[2])]
+                named = to_json(turn["content"][int(place[3])]).decode()
         if len(urls) > 1:
             urls = {url for url in urls if url.rpartition(";base64,")[2] in named}
         return urls.pop() if len(urls) == 1 else None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from sayso.data import plain, same
-from sayso.errors import InvalidInputError, ToolError
+from sayso.errors import InvalidInputError, ToolError, unusable
 from sayso.models import ToolSpec
 from sayso.schemas import check_schema
 from sayso.tools.by_schema import Handler, usable_schema
@@ -16,7 +16,6 @@ from sayso.tools.context import ToolContext
 from sayso.tools.copies import detached
 from sayso.tools.inputs import Inputs
 from sayso.tools.patching import patched
-from sayso.tools.refusal import unusable
 from sayso.tools.rules import Approval, Rule, RuleFunction
 from sayso.tools.running import call_off_loop
 

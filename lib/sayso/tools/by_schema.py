@@ -6,11 +6,10 @@ from inspect import Parameter
 from typing import Any
 
 from sayso.data import plain
-from sayso.errors import ConfigError
+from sayso.errors import ConfigError, unusable
 from sayso.schemas import check_usable
 from sayso.tools.context import ToolContext
 from sayso.tools.inputs import JsonSchema
-from sayso.tools.refusal import unusable
 from sayso.tools.results import result_of
 from sayso.tools.signature import VARIADIC, Signature
 

@@ -143,9 +143,8 @@ class Display:
             for member in self._shapes.members(record):
                 if member.key in shown and (item := _get_field(value, member)) is not _ABSENT:
                     wanted, source = shown[member.key], _at(given, member.key)
-                    if source is _ABSENT and (
-                        member.has_factory or member.field.get("init") is False
-                    ):
+                    is_made_anew = member.has_factory or member.field.get("init") is False
+                    if source is _ABSENT and is_made_anew:
                         _set_field(value, member, self._unconverted(member, wanted, like=item))
                     else:
                         self._pin(item, self._shapes.choices(member.schema), wanted, source)

@@ -116,11 +116,8 @@ def _mapped(instance: Any, *, with_related: bool = True) -> Pairs:
     for relation in mapper.relationships if with_related else ():
         if (related := state.dict.get(relation.key)) is not None:
             many = related.values() if isinstance(related, dict) else related
-            rows = [
-                _mapped(each, with_related=False)
-                for each in (many if relation.uselist else [related])
-            ]
-            fields[relation.key] = rows if relation.uselist else rows[0]
+            row = functools.partial(_mapped, with_related=False)
+            fields[relation.key] = list(map(row, many)) if relation.uselist else row(related)
     return _row(fields, fields.values(), type(instance).__name__)
 
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_mod
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from sayso.errors import unusable
 from sayso.tools.hints import is_union
-from sayso.tools.refusal import unusable
 from sayso.tools.signature import Signature
 from sayso.tools.typed import Parameters
 
@@ -88,9 +88,9 @@ def _members(hint: Any) -> list[Any]:
         return _members(get_args(hint)[0])
     if named := getattr(hint, "__value__", None) or getattr(hint, "__supertype__", None):
         return _members(named)  # A `type` statement, or a NewType.
-    return (
-        [each for part in get_args(hint) for each in _members(part)] if is_union(hint) else [hint]
-    )
+    if is_union(hint):
+        return [each for part in get_args(hint) for each in _members(part)]
+    return [hint]
 
 
 def _is_sentinel(default: Any, hint: Any) -> bool:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from inspect import Parameter
 from typing import Any
 
+from sayso.errors import unusable
 from sayso.tools.hints import Hints
-from sayso.tools.refusal import unusable
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format

@@ -10,14 +10,13 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema, to_json
 
 from sayso.data import invalid, same
-from sayso.errors import ConfigError, InvalidInputError
+from sayso.errors import ConfigError, InvalidInputError, unusable
 from sayso.models import ToolSpec
 from sayso.schemas import check_schema
 from sayso.tools.base import Arguments, Tool, ToolOptions
 from sayso.tools.copies import detached
 from sayso.tools.display import Display
 from sayso.tools.inputs import Inputs, JsonSchema
-from sayso.tools.refusal import unusable
 from sayso.tools.shapes import Schema, Shapes, nodes
 from sayso.tools.showable import obstacles
 

@@ -41,9 +41,8 @@ class Feedback(Data):
 async def post(request: Request) -> Response:
     threads, principal = await signed_in(request)
     thread_id, submission, extra = parse_request(await read_object(request, MAX_HISTORY_VALUES))
-    return _stream(
-        request, thread_id, await threads.submit(principal, thread_id, submission, extra)
-    )
+    watch = await threads.submit(principal, thread_id, submission, extra)
+    return _stream(request, thread_id, watch)
 
 
 async def rejoin(request: Request) -> Response:
@@ -51,11 +50,9 @@ async def rejoin(request: Request) -> Response:
     if watch := await threads.rejoin(principal, parameter(request)):
         return _stream(request, parameter(request), watch)
     called = invocation.current()
-    return (
-        Response(HEARTBEAT, headers=HEADERS)
-        if called and called.needs_body
-        else Response(b"", 204, {"cache-control": "no-store"})
-    )
+    if called and called.needs_body:
+        return Response(HEARTBEAT, headers=HEADERS)
+    return Response(b"", 204, {"cache-control": "no-store"})
 
 
 async def recent(request: Request) -> Response:
