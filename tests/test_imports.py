@@ -29,7 +29,5 @@ def test_there_is_no_import_circle():
 @pytest.mark.parametrize("before", ["pass", "gc.freeze()", "gc.disable()"])
 def test_importing_leaves_the_collector_as_it_was(before):
     state = "(gc.isenabled(), gc.get_freeze_count() > 1000)"
-    program = (
-        f"import gc; {before}; a = {state}; import sayso; sayso.create_app; assert a == {state}"
-    )
+    program = f"import gc; {before}; a = {state}; import sayso; assert a == {state}"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

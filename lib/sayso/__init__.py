@@ -89,5 +89,5 @@ if not TYPE_CHECKING:
             return import_module(f"sayso.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'sayso' has no attribute {name!r}")
-        with collector_paused():
+        with collector_paused(for_good=name == "create_app"):
             return getattr(import_module(f"sayso.{_HOMES[name]}"), name)

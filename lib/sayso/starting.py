@@ -9,10 +9,11 @@ _FROZEN_BY_PYTHON = 1_000
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def collector_paused(*, for_good: bool = False) -> Iterator[None]:
     """For imports. Nearly all they make lives on, and looking through it is a tenth of a start.
 
-    What the block made goes straight to the oldest generation, where it can still be collected.
+    What is alive afterwards goes straight to the oldest generation. With `for_good`, it is never
+    looked through again, since each such pass would hold every stream up for 60 ms.
     """
     is_ours = gc.isenabled() and gc.get_freeze_count() < _FROZEN_BY_PYTHON
     if is_ours:
@@ -22,5 +23,6 @@ def collector_paused() -> Iterator[None]:
     finally:
         if is_ours:
             gc.freeze()
-            gc.unfreeze()
+            if not for_good:
+                gc.unfreeze()
             gc.enable()

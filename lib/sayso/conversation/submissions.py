@@ -23,6 +23,8 @@ class Prompt(NamedTuple):
     must_be_new: bool = False
     #: The id of a prompt to cut the history at, for an edit that has an id of its own.
     instead_of: str | None = None
+    #: The client posted earlier messages too, so the thread is probably stored already.
+    has_past: bool = False
 
 
 class Decision(NamedTuple):

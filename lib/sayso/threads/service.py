@@ -310,6 +310,8 @@ class Threads:
         self, journal: Journal, sender: Sender, thread_id: str, sent: Prompt
     ) -> Watch:
         await self.config.lifespan.deps()
+        if sent.has_past and not journal.state.head.position:
+            await journal.refresh()  # A blind append would only be refused.
         if limit := self._limits.tokens_per_day.of(sender.person):
             spent = await refusal_if_spent(self._journals, sender.person, limit)
             sender = sender._replace(is_metered=True, refusal=spent)

@@ -50,7 +50,7 @@ def parse_request(body: Mapping[str, Any]) -> ChatRequest:
     submission: Submission
     if trigger == "regenerate-message":
         prompt = _last_with(posted, "role", "user") or last
-        submission = Prompt(_user_message(prompt), regenerate=True, replaces=named)
+        submission = Prompt(_user_message(prompt), regenerate=True, replaces=named, has_past=True)
     elif trigger != "submit-message":
         raise BadRequestError("`trigger` is submit-message or regenerate-message.")
     else:
@@ -58,7 +58,10 @@ def parse_request(body: Mapping[str, Any]) -> ChatRequest:
         answered = _last_with(posted, "id", named) if named else None
         message = answered if answered and answered.get("role") == "assistant" else last
         is_reply = message.get("role") == "assistant"
-        submission = _continuation(message) if is_reply else Prompt(_user_message(message))
+        if is_reply:
+            submission = _continuation(message)
+        else:
+            submission = Prompt(_user_message(message), has_past=len(posted) > 1)
     extra = {name: value for name, value in body.items() if name not in _OWN_FIELDS}
     return ChatRequest(thread_id, submission, extra)
 
