@@ -112,6 +112,7 @@ async def main():
     for name, fill in THREADS.items():
         with fresh_store("sqlite"), patch.dict(os.environ, settings()):
             await build(fill)
+            await peak_megabytes(*REQUESTS["read"])  # This one also compiles the code.
             peaks = [await peak_megabytes(*request) for request in REQUESTS.values()]
         print(f"{name:30}", *(f"{peak:8.0f}" for peak in peaks), flush=True)
 

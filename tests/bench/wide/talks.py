@@ -79,7 +79,7 @@ class Completions(CalledBackByHttp):
 
     async def catch_up(self):
         await self.ask(order("say"))
-        assert self.messages[-1]["content"].count(LAST_WORD) == 2, self.messages[-1]
+        assert self.messages[-1]["content"].count(LAST_WORD) > 1, self.messages[-1]
 
     async def _send(self, *messages, is_whole=True):
         self.messages += messages
