@@ -15,6 +15,7 @@ from sayso.stores import open_store
 from sayso.stores.memory import MemoryStore
 from sayso.testing import ScriptedModel, call
 from tests.stores.journals import noise
+from tests.support.desk import Alarms
 from tests.support.stores import Counted
 
 ADA = ai.Principal("ada")
@@ -177,8 +178,8 @@ class Cost(NamedTuple):
 
 async def cost_of_cycle(backend, thread, *, cold):
     """One pause and its resume: both on an instance that knows the thread, or each on a new one."""
-    first = instance_on(backend)
-    second = instance_on(backend) if cold else first
+    first = instance_on(backend, waker=Alarms())
+    second = instance_on(backend, waker=Alarms()) if cold else first
     # A Redis server is sent each script once in its life, and not by each instance.
     await first.say(new_id("other"), "hello")
     await first.history("absent" if cold else thread)

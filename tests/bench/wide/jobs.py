@@ -12,7 +12,8 @@ from tests.bench.wide.sites import cycle
 
 
 def image(kilobytes):
-    return f"data:image/png;base64,{b64encode(random.randbytes(kilobytes * 1000)).decode()}"
+    png = b"\x89PNG\r\n\x1a\n" + random.randbytes(kilobytes * 1000)
+    return f"data:image/png;base64,{b64encode(png).decode()}"
 
 
 def reply_to(verb):

@@ -53,6 +53,8 @@ async def _work(site, talks, chance):
 async def soak(seconds):
     """Caches take some three minutes to fill, so a run under six reports them as growing."""
     chance, talks, samples, done = random.Random(0), deque(maxlen=1000), [], 0
+    async with instance():
+        pass  # Compiling takes memory, and a bundle has done it.
     async with instance() as site:
         began = time.monotonic()
         for sample in range(1, SAMPLES + 1):
