@@ -156,7 +156,7 @@ async def test_only_slacks_own_clicks_by_an_approver_count(slack, recipe):
 
 
 async def test_a_refused_message_is_sent_again_and_a_long_one_has_no_buttons(slack, recipe):
-    threads = recipe(True)["app"].threads
+    threads = recipe(ai.Approval(role="finance"))["app"].threads
     slack.answer = {"ok": False, "error": "not_in_channel"}
     await threads.send(ANN, "t", "Pay " * 1000)
     slack.answer = {"ok": True}

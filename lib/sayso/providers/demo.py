@@ -56,14 +56,16 @@ class DemoModel(Model):
     id = "demo"
 
     async def generate(self, request: ModelRequest, draft: Draft) -> None:
-        offered = {tool.name for tool in request.tools}
-        move = _next_move(request.messages, offered)
+        offered = {tool.name: tool.schema.get("properties", {}) for tool in request.tools}
+        move = _next_move(request.messages, set(offered))
         may_call = not request.settings or request.settings.tool_choice != "none"
         if isinstance(move, list) and not (may_call and move[0].name in offered):
             move = f"I can't do that here: this agent offers me no `{move[0].name}` tool."
         if isinstance(move, list):
             for call in move:
-                draft.arguments(draft.call(call.name), json.dumps(call.arguments))
+                names = offered[call.name] or call.arguments
+                taken = {name: value for name, value in call.arguments.items() if name in names}
+                draft.arguments(draft.call(call.name), json.dumps(taken))
         else:
             is_sub_agent = any(message.parent_call_id for message in request.messages)
             for word in re.findall(r"\s*\S+", move if is_sub_agent else move + _SIGNATURE):
@@ -95,7 +97,7 @@ def _next_move(messages: Sequence[Message], offered: set[str]) -> _Move:
         return [_refund(id, amount or _SOME_AMOUNT) for id in order_ids]
     if not calls:
         return [_Call("lookup_order", {"order_id": id}) for id in order_ids]
-    orders = {call.args["order_id"]: _order_in(call) for call in calls}
+    orders = {call.args.get("order_id", ""): _order_in(call) for call in calls}
     if failed := [call for call in calls if not _order_in(call)]:
         return _report(failed)
     if wants_refund:
