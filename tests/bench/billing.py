@@ -95,7 +95,7 @@ async def running_minute(backend, store):
 
 async def measure(kind):
     with fresh_store(kind) as backend:
-        instance = instance_on(backend, waker=Alarms())
+        instance = instance_on(backend)
         async with aclosing(instance.store) as store:
             await cycle(backend, instance, "warms up")
             return {

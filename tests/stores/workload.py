@@ -48,16 +48,16 @@ def script(request):
 
 
 class Instance:
-    """An app that has seen nothing yet, and a client of it."""
+    """An app that has seen nothing yet, and a client of it. It has no sweep to add to a count."""
 
-    def __init__(self, store, **options):
+    def __init__(self, store):
         self.store = store
         self.model = ScriptedModel(script)
         logging.getLogger("sayso.turn").addHandler(logging.NullHandler())
         agent = ai.Agent(tools=[refund_order, export_orders])
         with patch.dict(os.environ, SAYSO_TURNS_PER_MINUTE="1000000"):
             self.app = ai.create_app(
-                agent, model=self.model, store=store, authenticate=lambda request: ADA, **options
+                agent, model=self.model, store=store, authenticate=lambda _: ADA, waker=Alarms()
             )
         self.http = httpx.AsyncClient(
             transport=httpx.ASGITransport(self.app), base_url="http://app"
@@ -95,13 +95,13 @@ class Instance:
         return (await self.http.get(f"/api/chat/{thread}")).json().get("messages")
 
 
-def instance_on(backend, **options):
+def instance_on(backend):
     """With SQLite, which has no wire, the calls to the store are what is counted."""
     store = open_store(backend.url)
     if backend.kind == "sqlite":
         store = Counted(store)
         store.traffic = backend.traffic
-    return Instance(store, **options)
+    return Instance(store)
 
 
 class Recorder(MemoryStore):
@@ -178,8 +178,8 @@ class Cost(NamedTuple):
 
 async def cost_of_cycle(backend, thread, *, cold):
     """One pause and its resume: both on an instance that knows the thread, or each on a new one."""
-    first = instance_on(backend, waker=Alarms())
-    second = instance_on(backend, waker=Alarms()) if cold else first
+    first = instance_on(backend)
+    second = instance_on(backend) if cold else first
     # A Redis server is sent each script once in its life, and not by each instance.
     await first.say(new_id("other"), "hello")
     await first.history("absent" if cold else thread)

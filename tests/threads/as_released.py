@@ -18,7 +18,7 @@ ANN, FAY = ai.Principal("ann"), ai.Principal("fay", ["finance"])
 THREADS = ("confirm", "staff", "expiring", "owed", "paid", "regenerated")
 RULES = {
     "staff": ai.Approval(role="finance", count=2, expires_in=86_400),
-    "expiring": ai.Approval(role="finance", expires_in=60),
+    "expiring": ai.Approval(role="finance", expires_in=3_600),
 }
 
 

@@ -50,7 +50,7 @@ async def test_released_threads_open_go_on_and_leave_nothing_behind(released, de
     assert set(await waiting_for(app, FAY)) == {"expiring"}
     assert set(await waiting_for(app, gus)) == {"confirm", "staff", "expiring", "regenerated"}
 
-    desk.ahead += 61
+    desk.ahead += 3_601
     swept = await app.threads.sweep()
     assert (swept["expired"], swept["resumed"]) == (1, 2)
     for name, id in (await waiting_for(app, gus)).items():
