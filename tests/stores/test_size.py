@@ -43,8 +43,8 @@ async def test_a_thousand_turns_come_back_whole_and_add_nothing_to_a_cycle(
     assert long.requests == new.requests <= 10
     assert long.written == pytest.approx(new.written, rel=0.05)
     assert max(new.written, long.written) <= 8 * 1024
-    # Postgres is sent each statement's text too, since a pooler may not keep a prepared one.
-    assert max(new.sent, long.sent) <= (16 if backend.kind == "postgres" else 8) * 1024
+    # A protocol's own words, such as DynamoDB's JSON or Postgres's SQL, come on top.
+    assert all(cost.sent <= 2 * cost.written for cost in (new, long))
 
     on_cold_instances = await cost_of_cycle(backend, "long", cold=True)
     assert on_cold_instances.requests <= 20
