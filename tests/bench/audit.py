@@ -23,6 +23,7 @@ from sayso.stores import open_store
 from sayso.stores.base import Entry
 from sayso.threads import lists
 from sayso.threads.bulk import each_of
+from sayso.threads.fold import batch_into
 from sayso.threads.keys import Keys
 from sayso.threads.records import Batch
 from sayso.threads.state import Thread
@@ -46,7 +47,7 @@ def copy_of(batches, number):
         batch = Batch.decode(position, text.replace(b'"original"', f'"{id}"'.encode()))
         batch = batch.model_copy(update={"at": FIRST + number + position / 100})
         appends.append((key, thread.head, batch.token, batch.encode()))
-        thread.fold(position, batch, len(stored))
+        batch_into(thread, position, batch, len(stored))
     put = [Entry(*each) for each in lists.entries_of(KEYS, key, thread).items()]
     put += [lists.entry_of(KEYS, key, owner, mark) for mark in thread.marks]
     return [*appends[:-1], (*appends[-1], put)]
