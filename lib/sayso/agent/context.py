@@ -45,9 +45,7 @@ class Context:
     @property
     def messages(self) -> Sequence[Message]:
         """This agent's own conversation. A sub-agent's steps are not part of its parent's."""
-        if parent := self._setup.parent_call_id:
-            return self._history.inside(parent)
-        return [message for message in self._history.messages if not message.parent_call_id]
+        return self._history.of_agent(self._setup.parent_call_id)
 
     @property
     def steps(self) -> list[Message]:

@@ -44,13 +44,17 @@ def selected(messages: Sequence[Message], window: Window) -> list[Message]:
     kept = [message for message in messages[:start] if message.role == "system"]
     if start and not messages[start].is_prompt:
         kept += [message for message in messages[:start] if message.is_prompt][-1:]
-    return kept + [message for message in messages[start:] if _is_sent(message)]
+    return kept + [
+        message
+        for message in messages[start:]
+        if message.finish_reason != "interrupted"
+        and (message.role not in ("note", "summary") or _is_current_note(message))
+    ]
 
 
-def _is_sent(message: Message) -> bool:
-    # Format 1 stored a note at each cut. The record of gated calls says the same.
-    is_old_note = message.role == "note" and message.format == 1 and not message.reply_id
-    return not is_old_note and message.role != "summary" and message.finish_reason != "interrupted"
+def _is_current_note(message: Message) -> bool:
+    """Format 1 stored a note at each cut. The record of gated calls says the same."""
+    return message.role == "note" and (message.format > 1 or bool(message.reply_id))
 
 
 def with_left_out(messages: list[Message], window: Window) -> list[Message]:

@@ -43,7 +43,14 @@ class History:
         return self.up_to(len(self.all))
 
     def up_to(self, end: int) -> list[Message]:
-        return [message for at, message in enumerate(self.all[:end]) if at not in self.cut]
+        messages, cut = self.all[:end], self.cut
+        return [m for at, m in enumerate(messages) if at not in cut] if cut else messages
+
+    def of_agent(self, parent_call_id: str | None) -> list[Message]:
+        """One agent's own conversation: the top agent's, or that of the one inside a call."""
+        if parent_call_id:
+            return self.inside(parent_call_id)
+        return [m for m in self.messages if not m.parent_call_id] if self._inside else self.messages
 
     def reply(self, reply_id: str | None) -> list[Message]:
         return [self.all[at] for at in self.positions_of(reply_id)]
