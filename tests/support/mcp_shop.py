@@ -83,7 +83,8 @@ class Shop:
         if self._sessions and method == "server/discover":
             fault = fault or 400
         if fault == "stall":
-            return await receive()
+            await receive()
+            return None
         if fault == "hang up":
             return await send({"type": "http.response.start", "status": 200, "headers": _CUT})
         if fault:
