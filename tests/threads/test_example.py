@@ -43,9 +43,23 @@ async def test_a_large_refund_takes_two_people_from_finance(shop):
     assert shop.orders["1002"].refunded == 1250
 
 
-async def test_two_chats_cannot_share_out_a_large_refund(shop):
+async def test_a_second_chat_that_would_pass_the_limit_asks_finance(shop):
+    for chat in [await shop.say("refund 450 of order 1002") for _ in range(2)]:
+        await shop.approve(chat)
+    (asked,) = ok(await client(shop.app, "maria:finance").get("/api/approvals"))["approvals"]
+    assert (asked["count"], shop.orders["1002"].refunded) == (2, 450)
+
+
+async def test_two_racing_chats_cannot_share_out_a_large_refund(shop, desk, monkeypatch):
     chats = [await shop.say("refund 450 of order 1002") for _ in range(2)]
-    # Both rules run before either tool does.
+    append, both_rules_have_run = desk.store.append, asyncio.Barrier(2)
+
+    async def start_together(key, after, token, batch, *lists):
+        if b'"type":"started"' in batch:
+            await both_rules_have_run.wait()
+        return await append(key, after, token, batch, *lists)
+
+    monkeypatch.setattr(desk.store, "append", start_together)
     decided = await asyncio.gather(*map(shop.approve, chats))
     assert sum("need finance" in each["output"] for each in decided) == 1
     assert shop.orders["1002"].refunded == 450
