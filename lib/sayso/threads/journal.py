@@ -47,14 +47,19 @@ class Journal:
         self.woken: tuple[float | None, float] = (None, 0)
         self._journals = journals
         self._polled_at = float("-inf")
+        #: Reads are numbered from 1. One that begins while a caller waits for the lock is as good
+        #: as their own, so callers who wait together share it.
+        self._reads_begun = self._last_read = 0
         self._store = journals.store
         self._lock = asyncio.Lock()
         #: The thread's entries in the store's lists, or None until they are next needed.
         self._listed: dict[Slot, bytes] | None = {}
 
     async def refresh(self) -> Thread:
+        reads_before = self._reads_begun
         async with self._lock:
-            await self._catch_up()
+            if self._last_read <= reads_before:
+                await self._catch_up()
         return self.state
 
     async def poll(self, seconds: float) -> Thread:
@@ -63,7 +68,7 @@ class Journal:
         if clock() - self._polled_at >= seconds * 0.9:
             self._polled_at = clock()
             async with self._lock:
-                await self._catch_up(await self._store.poll(self.key, self.state.head))
+                await self._take_in(await self._store.poll(self.key, self.state.head))
         return self.state
 
     async def preview(self, plan: Plan[Value]) -> tuple[Write, Value]:
@@ -73,9 +78,10 @@ class Journal:
 
     async def commit(self, plan: Plan[Value]) -> Value:
         """Append what `plan` asks for. The usual cost is that one request."""
+        reads_before = self._reads_begun
         async with self._lock:
-            for conflicts in range(_MAX_CONFLICTS):
-                write, value = await self._plan(plan, is_fresh=conflicts > 0)
+            for _ in range(_MAX_CONFLICTS):
+                write, value = await self._plan(plan, is_fresh=self._last_read > reads_before)
                 if not write.records:
                     return value
                 if await self._append(write):
@@ -135,7 +141,7 @@ class Journal:
                     await self._erase(made)  # Until then, no read gets past the damage.
             finally:
                 # Whatever happened, the next request reads what is really there.
-                self.state, self._listed = Thread(), {}
+                self.state, self._listed, self._last_read = Thread(), {}, 0
 
     async def _plan(self, plan: Plan[Value], *, is_fresh: bool) -> tuple[Write, Value]:
         """A refusal, or a plan to do nothing, is only believed of a state that was just read."""
@@ -201,10 +207,15 @@ class Journal:
     def _entries_of(self, owner: Principal, marks: Sequence[Mark]) -> dict[Slot, bytes]:
         return dict(lists.entry_of(self._journals.keys, self.key, owner, mark) for mark in marks)
 
-    async def _catch_up(self, polled: Tail | None = None) -> list[str]:
+    async def _catch_up(self) -> list[str]:
         """Fold in what others have appended, and return the tokens of it."""
+        self._reads_begun += 1
+        tokens = await self._take_in(await self._store.read(self.key, self.state.head.position))
+        self._last_read = self._reads_begun
+        return tokens
+
+    async def _take_in(self, tail: Tail) -> list[str]:
         state = self.state
-        tail = polled or await self._store.read(self.key, state.head.position)
         if tail.head == state.head:
             return []
         chain = _chain(tail, state.head)
