@@ -85,7 +85,7 @@ class SubAgent(Delegate):
                 await self._let_calls_end(loop)
             finally:
                 ledger.delegating -= 1
-            result = self._result(halt, history.steps(reply_id, call_id))
+            result = self._result(halt, history.model_steps(reply_id, call_id))
             span.call_ended(result)
         return result
 
@@ -99,7 +99,7 @@ class SubAgent(Delegate):
     def _result(self, halt: Halt, steps: list[Message]) -> ToolResult:
         """An error that would come again is the call's result. Any other halts the parent too."""
         if halt.status == "done":
-            last = next((step for step in reversed(steps) if step.role == "assistant"), None)
+            last = steps[-1] if steps else None
             text = last.text if last else ""
             if cause := last and _CUT_SHORT.get(last.finish_reason):
                 return failure(f"The agent {self.name} was cut short by {cause}, after: {text}")

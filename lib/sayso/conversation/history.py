@@ -65,9 +65,13 @@ class History:
             return self.inside(parent_call_id)[1:]
         return [message for message in self.reply(reply_id) if not message.parent_call_id]
 
+    def model_steps(self, reply_id: str | None, parent_call_id: str | None = None) -> list[Message]:
+        """`steps` without notes, summaries and what a loop said in the user's voice."""
+        return [step for step in self.steps(reply_id, parent_call_id) if step.role == "assistant"]
+
     def last_text(self, reply_id: str | None, parent_call_id: str | None = None) -> str:
-        steps = self.steps(reply_id, parent_call_id)
-        return next((step.text for step in steps[::-1] if step.role == "assistant"), "")
+        steps = self.model_steps(reply_id, parent_call_id)
+        return steps[-1].text if steps else ""
 
     def ancestors(self, id: str) -> list[str]:
         """The calls that a call or wait is inside, innermost first."""

@@ -15,13 +15,14 @@ from sayso.errors import HookError
 from sayso.ids import now
 from sayso.messages.parts import ToolResult, unknown_outcome
 from sayso.messages.remember import Remember
+from sayso.messages.seconds import DAY
 from sayso.principal import Principal
 from sayso.schemas import check_schema
 
 WaitStatus = Literal["pending", "resolved", "expired", "cancelled"]
 
 #: How long a call waits for its callback, unless it says otherwise.
-CALLBACK_SECONDS = 86_400
+CALLBACK_SECONDS = DAY
 
 
 class Settlement(NamedTuple):

@@ -6,6 +6,7 @@ They let the audit trail, usage and a voter's decisions be read in order of time
 from typing import Literal, NamedTuple
 
 from sayso.conversation.history import History
+from sayso.messages.seconds import DAY
 from sayso.threads.records import Batch, Mark
 
 #: How many marks one write lists. A thread from format 1 catches up over several.
@@ -24,7 +25,7 @@ class Spent(NamedTuple):
     tokens: int = 0
 
     def after(self, mark: Mark) -> "Spent":
-        day = max(int(mark.at // 86_400), self.day)
+        day = max(int(mark.at // DAY), self.day)
         used = sum(counts[0] + counts[1] for counts in (mark.usage or {}).values())
         return Spent(day, used + (self.tokens if day == self.day else 0))
 

@@ -9,6 +9,7 @@ from sayso import invocation
 from sayso.data import Data
 from sayso.errors import SaysoError, logger
 from sayso.ids import iso, now
+from sayso.messages.seconds import DAY
 from sayso.threads.journal import Journal
 from sayso.threads.notice_facts import CallFacts, TurnFacts, facts_of
 from sayso.threads.plans import noting
@@ -18,7 +19,7 @@ from sayso.threads.views import ApprovalView, GrantView
 from sayso.tools import call_off_loop
 
 DELIVERY_SECONDS = 10.0
-GIVE_UP_SECONDS = 7 * 86_400
+GIVE_UP_SECONDS = 7 * DAY
 
 
 class Notice(Data):

@@ -32,7 +32,7 @@ class Contents:
         thread, history = watch.journal.state, watch.journal.state.history
         answered = [access.any_wait(thread, id) for id in asked.answers]
         had = {history.step_of(history.root_of(wait.hook_id)).id for wait in answered}
-        steps = [step for step in history.steps(watch.reply_id) if step.role == "assistant"]
+        steps = history.model_steps(watch.reply_id)
         #: Events are skipped until this many steps have begun, since the client has those.
         self._skips = 1 + max((n for n, step in enumerate(steps, 1) if step.id in had), default=0)
         #: The position of the first message whose tokens this request counts.

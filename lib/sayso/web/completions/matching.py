@@ -42,7 +42,7 @@ class _Agreement(NamedTuple):
 def addition_to(thread: Thread | None, asked: CompletionRequest) -> Addition:
     if thread is None:
         return Addition(asked.said[-1][1], asked.messages[:-1])
-    prompts = [m for m in thread.history.messages if m.is_prompt and not m.parent_call_id]
+    prompts = [message for message in thread.history.of_agent(None) if message.is_prompt]
     foreign = {m.id for m in prompts if m.id in thread.replies and not m.id.startswith(PREFIX)}
     own = [prompt for prompt in prompts if prompt.id not in foreign]
     both = _Histories(own, asked)

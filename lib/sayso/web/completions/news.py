@@ -95,7 +95,7 @@ class News:
         That is so once the owner has withdrawn or stopped them, and the chat has gone on.
         """
         thread = self._thread
-        steps = _own_steps(thread, self._reply_id)
+        steps = thread.history.model_steps(self._reply_id)
         calls = calls_of(steps[-1]) if steps and self._reply_id != thread.reply_id else []
         to_be_told = {*thread.history.open_calls, *thread.unreported, *thread.reports}
         for call in calls if to_be_told.isdisjoint(call.id for call in calls) else ():
@@ -152,7 +152,7 @@ class News:
     def _was_given_up(self, later: str) -> bool:
         """Whether a later reply failed, was stopped or said nothing, and won't be tried again."""
         thread = self._thread
-        steps = _own_steps(thread, later)
+        steps = thread.history.model_steps(later)
         is_silent = not any(step.is_open or _is_part_of_the_answer(step) for step in steps)
         has_failed = later in thread.failures or later in thread.stopped
         return later != self.unfinished and (has_failed or is_silent)
@@ -178,11 +178,6 @@ def ending_of(call: Call, *, for_a_guest: bool) -> str | None:
         return f"Your request to staff has ended. {shown.output}" if shown else None
     result = call.part.result
     return f"{call.part.name}: {result.output}" if result and result.status == "unknown" else None
-
-
-def _own_steps(thread: Thread, reply_id: str | None) -> list[Message]:
-    steps = thread.history.reply(reply_id)
-    return [step for step in steps if step.role == "assistant" and not step.parent_call_id]
 
 
 def _is_part_of_the_answer(step: Message) -> bool:
